@@ -12,7 +12,7 @@ import uuid
 from pathlib import Path
 
 from tests.broker import Broker
-from tests.ordeals import Trial, kills, outage, rescale, soak
+from tests.chaos import Trial, kills, outage, rescale, soak
 
 CLIENTS = ("confluent", "kafka-python")
 

@@ -13,10 +13,10 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 from whydrift.decode.frames import from_frame
 from whydrift.demo.flights import Flights
 from whydrift.engine.monitor import Monitor
-from whydrift.engine.settings import MonitorSettings
 from whydrift.plugins import load_plugin
+from whydrift.settings.monitor import MonitorSettings
 from whydrift.web.history import History
-from whydrift.web.outline import outline, scene
+from whydrift.web.overview import evidence, overview
 
 BATCH, BATCHES, REFRESHES = 5000, 60, 20
 
@@ -43,7 +43,7 @@ def main() -> None:
 
     began = time.process_time()
     for _ in range(REFRESHES):
-        shown = scene(status, history, outline(status, history)["incident"]["id"])
+        shown = evidence(status, history, overview(status, history)["incident"]["id"])
         shown.top_tuples(10), shown.kinds_of_row(), shown.then_and_now(None, None), shown.describe()
     print(f"every view, once: {1000 * (time.process_time() - began) / REFRESHES:.0f} ms")
 

@@ -8,6 +8,7 @@ import time
 import timeit
 import tracemalloc
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -18,8 +19,8 @@ from benchmarks.speed_loads import numbers
 from benchmarks.speed_rivals import peak_megabytes
 from benchmarks.tables import header, row
 from tests.streams import batch, monitor
-from whydrift.drift.kernel import WIDTHS
-from whydrift.engine import views
+from whydrift.exemplars.description import describe_exemplars
+from whydrift.exemplars.kernel import WIDTHS
 
 
 def frame(size, width=20, seed=0):
@@ -39,9 +40,9 @@ def exemplars():
         engine.start()
         engine.process(batch(rows.loc[np.arange(size) % 1000]))
         status = engine.status()
-        cost = best_of(
-            lambda s=status, e=engine: views.exemplars(s.reference, s.window_rows, e.settings)
-        )
+        reference, samples = status.reference, (status.reference.rows, status.window_rows)
+        work = partial(describe_exemplars, reference.space, reference.penalty, samples)
+        cost = best_of(partial(work, engine.settings, status.policy))
         row(f"{size:,}", f"{1000 * cost:.0f} ms", f"{cost / kernel:.2f}")
 
 

@@ -1,5 +1,5 @@
 # yaml-language-server: $schema=whydrift.schema.json
-# Needs `pip install 'whydrift[avro,protobuf]'`.
+# Needs `pip install '.[avro,protobuf]'` in whydrift's source folder.
 kafka:
   bootstrap_servers: localhost:9092
 monitors:

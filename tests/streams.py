@@ -5,10 +5,11 @@ from importlib.resources import files
 
 import numpy as np
 import pandas as pd
+from msgspec import to_builtins
 
 from whydrift.data.batch import Batch, Column
 from whydrift.engine.monitor import Monitor
-from whydrift.engine.settings import MonitorSettings
+from whydrift.settings.monitor import MonitorSettings
 from whydrift_plugins.detectors import page_hinkley
 
 NOON = 1_700_049_600.0
@@ -55,11 +56,32 @@ def batch(frame, times=None, start=0, **vectors):
     return rows if times is None else Batch(columns, rows.partition, rows.offset, np.asarray(times))
 
 
+class AsJson:
+    """A monitor whose events come as users get them: as mappings."""
+
+    def __init__(self, engine):
+        self.engine = engine
+
+    def __getattr__(self, name):
+        member = getattr(self.engine, name)
+        if not callable(member) or name == "take_jobs":
+            return member
+
+        def call(*arguments, **options):
+            result = member(*arguments, **options)
+            return to_builtins(result) if isinstance(result, list) else result
+
+        return call
+
+
+def restored(data, settings):
+    return AsJson(Monitor.load(data, settings, page_hinkley))
+
+
 def monitor(learn_from=None, deferred=False, **settings):
     rows = batch(learn_from) if isinstance(learn_from, pd.DataFrame) else learn_from
-    return Monitor(
-        MonitorSettings(**settings), page_hinkley, reference_rows=rows, deferred=deferred
-    )
+    settings = MonitorSettings(**settings)
+    return AsJson(Monitor(settings, page_hinkley, reference_rows=rows, deferred=deferred))
 
 
 def feed(engine, stream, size=5000, **options):

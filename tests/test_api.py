@@ -15,7 +15,7 @@ import pytest
 
 import whydrift
 from tests import topics
-from tests.web.stand import MARKUP, parcels, write_csv
+from tests.web.fixtures import MARKUP, parcels, write_csv
 
 REFERENCE = parcels(0, 2000)
 TEST = parcels(1, 300) + parcels(2, 100, broken=True)

@@ -5,17 +5,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from msgspec import to_builtins
 from river.base import AnomalyDetector
 
 from whydrift.config.validation import validated
 from whydrift.data.batch import Batch
 from whydrift.decode.frames import from_frame
-from whydrift.engine.alerts import Checker
 from whydrift.engine.monitor import Monitor
-from whydrift.engine.settings import MonitorSettings
 from whydrift.engine.status import Event
 from whydrift.errors import UsageError
 from whydrift.plugins import load_plugin
+from whydrift.settings.monitor import MonitorSettings
 
 # The engine works on columns, so tuples reach it in batches of this size.
 _BATCH = 50
@@ -38,7 +38,6 @@ class RiverDetector(AnomalyDetector):  # type: ignore[misc]
         if checked.reference.file:
             raise UsageError("RiverDetector learns through learn_one; leave out reference.file")
         self._monitor = Monitor(checked, load_plugin("detector", checked.change_detector))
-        self._checker: Checker | None = None
         self._waiting: list[Features] = []
         self._seen = 0
 
@@ -49,17 +48,17 @@ class RiverDetector(AnomalyDetector):  # type: ignore[misc]
         rows, self._waiting = self._batch(self._waiting), []
         self._monitor.process(replace(rows, offset=rows.offset + self._seen))
         self._seen += len(rows)
-        reference = self._monitor.status().reference
-        if reference and (self._checker is None or self._checker.reference is not reference):
-            self._checker = Checker(reference, self._monitor.settings)
 
     def score_one(self, x: Features) -> float:
-        return float(self._checker.find(self._batch([x])).violation.sum()) if self._checker else 0.0
+        explainer = self._monitor.scorer.explainer
+        return float(explainer.find(self._batch([x])).violation.sum()) if explainer else 0.0
 
     def explain_one(self, x: Features) -> list[Event]:
         """The responsible attributes, as in a `tuple` event. Empty if the tuple conforms."""
-        events = self._checker.check(self._batch([x])).events if self._checker else []
-        return events[0]["responsibility"] if events else []
+        alerts = self._monitor.scorer.alerts(self._batch([x]))
+        return (
+            list(to_builtins(alerts.events[0].responsibility)) if alerts and alerts.events else []
+        )
 
     def _batch(self, tuples: list[Features]) -> Batch:
         """River's transformers may name features by number."""

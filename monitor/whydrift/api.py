@@ -8,18 +8,19 @@ from pathlib import Path
 from typing import Any, Literal
 
 from jinja2 import Environment, PackageLoader
+from msgspec import UNSET, to_builtins
 
 from whydrift.config.validation import validated
-from whydrift.data.arrays import Ints
 from whydrift.data.batch import Batch
 from whydrift.decode.frames import from_frame
 from whydrift.engine import views
-from whydrift.engine.settings import MonitorSettings
 from whydrift.engine.status import Event
 from whydrift.errors import UsageError
-from whydrift.study import Study, most_violating
+from whydrift.events import ExemplarsEvent, TupleEvent
+from whydrift.settings.monitor import MonitorSettings
+from whydrift.study import Study
 from whydrift.terminal.text import apart, shown
-from whydrift.web.scene import GROUPS, Scene
+from whydrift.web.evidence import Evidence
 
 Frame = Any
 """A pandas or polars DataFrame, an Arrow table, or a list of dicts."""
@@ -79,7 +80,7 @@ class Model:
 
     def __init__(self, study: Study, frames: _Frames) -> None:
         self._study, self._frames = study, frames
-        self._described = views.describe(study.reference, study.status.sensitive)
+        self._described = views.describe(study.reference, study.status.policy)
 
     def __repr__(self) -> str:
         reference = self._study.reference
@@ -109,7 +110,7 @@ class Model:
         if not len(rows):
             raise UsageError("the frame to check has no rows")
         study = self._study.suited_to(rows)
-        return Result(study, study.spelled(rows), _Frames.like(frame))
+        return Result(study, study.aligned(rows), _Frames.like(frame))
 
 
 class Result:
@@ -130,7 +131,7 @@ class Result:
     @property
     def _sentence(self) -> str:
         alerts = int((self._checked.violation > 0).sum())
-        blamed = ", ".join(f"{one['attribute']} {one['share']:.0%}" for one in self._shares[:3])
+        blamed = ", ".join(f"{one.attribute} {one.share:.0%}" for one in self._shares[:3])
         counted = f"{alerts:,} of {len(self._rows):,} tuples do not conform"
         return "; ".join(
             filter(None, [counted, blamed and f"responsible: {blamed}", *self.notices])
@@ -145,41 +146,42 @@ class Result:
     @property
     def responsibility(self) -> Frame:
         """For each row, each attribute's share. A conforming row's are all 0."""
-        names = self._study.reference.schema.attributes
-        columns = dict(zip(names, self._checked.responsibility.T.copy(), strict=True))
+        names = map(self._study.status.policy.name, self._study.reference.schema.attributes)
+        columns: dict[str, Any] = {}
+        for name, shares in zip(names, self._checked.responsibility.T, strict=True):
+            columns[name] = columns.get(name, 0) + shares
         return self._frames.of(columns, whole=True)
 
     @property
     def aggregate(self) -> Frame:
         """Each attribute's share over all the rows, in falling order."""
-        return self._frames.of_records(self._shares, ("attribute", "share"))
+        return self._frames.of_records(to_builtins(self._shares), ("attribute", "share"))
 
     def top(self, k: int | None = 10) -> Frame:
         """The k worst tuples, or with None all: one line for each attribute that is blamed."""
         lines = [
             {"row": self._frames.label(event["offset"]), **event, **_cause(entry)}
-            for event in self._worst(k)
+            for event in to_builtins(self._worst(k))
             for entry in event["responsibility"]
         ]
         return self._frames.of_records(lines, ("row", *_cause({}), *_ALERT_FIELDS))
 
-    def _worst(self, k: int | None) -> list[Event]:
+    def _worst(self, k: int | None) -> list[TupleEvent]:
         if k is not None and k < 1:
             raise UsageError("k should be at least 1")
-        places: Ints = most_violating(self._checked, k or len(self._rows))
-        return self._study.explain(self._rows.take(places))
+        return self._study.worst(self._rows, self._checked, k or len(self._rows))
 
     @cached_property
-    def _portrait(self) -> Event:
-        return views.exemplars(self._study.reference, self._rows, self._study.settings)[0]
+    def _exemplars(self) -> ExemplarsEvent:
+        return self._study.exemplars(self._rows)[0]
 
     @property
     def exemplars(self) -> Frame:
         """Rows that stand for the kinds that are shared, have vanished, or have appeared."""
         found = [
-            {"set": group, "position": one["offset"], **one}
-            for group in GROUPS
-            for one in self._portrait[group]
+            {"set": group, "position": one.offset, **to_builtins(one)}
+            for group, exemplars in self._exemplars.sets.items()
+            for one in exemplars
         ]
         fixed = ("set", "position", *_EXEMPLAR_FIELDS)
         columns = {name: [one[name] for one in found] for name in fixed}
@@ -193,9 +195,9 @@ class Result:
 
     def heat_map(self, k: int = 10) -> "HeatMap":
         """The k worst tuples, each cell coloured by its attribute's responsibility."""
-        top = Scene.of(self._study.status, self._worst(k), self._shares).top_tuples(k)
+        top = Evidence.of(self._study.status, self._worst(k), self._shares).top_tuples(k)
         rows = [
-            (self._frames.label(event["offset"]), event, _cells(event, top["columns"]))
+            (self._frames.label(event.offset), event, _cells(event, top["columns"]))
             for event in top["tuples"]
         ]
         templates = Environment(loader=PackageLoader("whydrift.web"), autoescape=True)
@@ -230,14 +232,14 @@ def _uniform(values: list[Any]) -> list[Any]:
     return [None if value is None else kind(value) for value in values]
 
 
-def _cells(event: Event, columns: list[str]) -> list[Event]:
-    causes = {entry["attribute"]: entry for entry in event["responsibility"]}
-    values = event.get("values", {}) | event.get("display", {})
+def _cells(event: TupleEvent, columns: list[str]) -> list[dict[str, Any]]:
+    causes = {entry.attribute: entry for entry in event.responsibility}
+    values = (event.values or {}) | (event.display or {})
     cells = []
     for name in columns:
-        cause = causes.get(name, {})
+        cause = causes.get(name)
         text, expected = shown(values[name]) if name in values else "hidden", None
-        if cause.get("expected") is not None:
-            text, expected = apart([cause["observed"], cause["expected"]])
-        cells.append({"text": text, "expected": expected, "share": cause.get("share", 0)})
+        if cause and cause.expected not in (None, UNSET):
+            text, expected = apart([cause.observed, cause.expected])
+        cells.append({"text": text, "expected": expected, "share": cause.share if cause else 0})
     return cells

@@ -1,21 +1,38 @@
 """One table held against another, with no stream between them: for uploads and for Python."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from functools import cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from whydrift.data.arrays import Floats, Ints
+from whydrift import formatting
+from whydrift.checks.tuples import Explainer, worst_first
+from whydrift.data.arrays import Floats
 from whydrift.data.batch import Batch
-from whydrift.data.schema import match_name
-from whydrift.engine import showing, views
+from whydrift.data.names import respellings
 from whydrift.engine.monitor import Monitor
-from whydrift.engine.reference import EXEMPLAR_ROWS, Reference
-from whydrift.engine.settings import MonitorSettings, WindowSettings
-from whydrift.engine.source import ReferenceFile, listed
-from whydrift.engine.status import Event, Status
+from whydrift.engine.status import Status
 from whydrift.errors import UsageError
+from whydrift.events import ExemplarsEvent, Moment, Share, TupleEvent
+from whydrift.exemplars.description import EXEMPLAR_ROWS, describe_exemplars
 from whydrift.plugins import load_plugin
+from whydrift.privacy.redaction import masked
+from whydrift.reference.file import unshared
+from whydrift.reference.model import Reference
+from whydrift.settings.monitor import MonitorSettings, WindowSettings
+from whydrift.windows.panes import add_weights
+
+
+class Checked(NamedTuple):
+    """violation and p_value: (n,). responsibility: (n, a), in the order of `schema.attributes`.
+
+    A conforming tuple has violation 0, no p-value and no responsibility.
+    """
+
+    violation: Floats
+    p_value: Floats
+    responsibility: Floats
 
 
 @dataclass(frozen=True)
@@ -43,34 +60,51 @@ class Study:
         assert self.status.reference is not None
         return self.status.reference
 
-    def spelled(self, rows: Batch) -> Batch:
-        """With the reference's spelling of names that differ from it only in case or padding."""
-        unmet = self.rows.columns.keys() - rows.columns.keys()
-        names = {match_name(name, rows.columns.keys() - self.rows.columns): name for name in unmet}
-        return replace(rows, columns={names.get(n, n): c for n, c in rows.columns.items()})
+    @cached_property
+    def _explainer(self) -> Explainer:
+        return Explainer(self.reference, self.settings, self.status.policy)
+
+    def aligned(self, rows: Batch) -> Batch:
+        """With the reference's spelling of names."""
+        return rows.renamed(respellings(rows.columns, self.rows.columns))
 
     def suited_to(self, rows: Batch) -> "Study":
         """Learned again without the columns that only the reference has, such as a label."""
-        columns = self.spelled(rows).columns.keys()
-        file = replace(ReferenceFile.of(self.reference.rows, len(self.rows)), seen=set(columns))
-        if not (lacking := file.drop_unshared(self.reference.schema)):
+        reference, policy, columns = self.reference, self.status.policy, self.aligned(rows).columns
+        lacking, notices = unshared(reference.schema, reference.rows, columns, policy.secrets)
+        if not lacking:
             return self
-        notice = f"only the reference has {listed(lacking)}, so that is left out"
-        return replace(Study.learn(self.rows.without(lacking), self.settings), notices=(notice,))
+        study = Study.learn(self.rows.without(lacking), self.settings)
+        return replace(study, notices=tuple(study.status.policy.told(notices)))
 
-    def check(self, rows: Batch) -> views.Checked:
-        return views.check_rows(self.reference, rows, self.settings)
+    def check(self, rows: Batch) -> Checked:
+        found = self._explainer.find(rows)
+        size, width = len(rows), len(self.reference.schema.attributes)
+        checked = Checked(np.zeros(size), np.full(size, np.nan), np.zeros((size, width)))
+        checked.violation[found.rows] = found.violation
+        checked.p_value[found.rows] = found.p_value
+        checked.responsibility[found.rows] = found.responsibility(width)
+        return checked
 
-    def explain(self, rows: Batch) -> list[Event]:
-        return views.explain(self.reference, rows, self.settings) if len(rows) else []
+    def worst(self, rows: Batch, checked: Checked, k: int) -> list[TupleEvent]:
+        order = worst_first(checked.violation, checked.p_value)[:k]
+        order = order[checked.violation[order] > 0]
+        return self._explainer.check(rows.take(order)).events if len(order) else []
 
-    def aggregate(self, weights: Floats) -> list[Event]:
+    def aggregate(self, weights: Floats) -> list[Share]:
         """Shares from each attribute's responsibility, weighted by violation and summed."""
-        attributes = self.reference.schema.attributes
-        return showing.shares(dict(zip(attributes, weights.tolist(), strict=True)))
+        named: dict[str, float] = {}
+        for name, weight in zip(self.reference.schema.attributes, weights.tolist(), strict=True):
+            add_weights(named, {self.status.policy.name(name): weight})
+        return formatting.shares(named)
 
-
-def most_violating(checked: views.Checked, k: int) -> Ints:
-    """The places of the k worst tuples. Violation saturates at 1, and the p-value goes on."""
-    order = np.lexsort((checked.p_value, -checked.violation))[:k]
-    return order[checked.violation[order] > 0]
+    def exemplars(self, rows: Batch) -> tuple[ExemplarsEvent, Batch | None]:
+        """Between the reference and these rows, with the exemplars' own if they may be shown."""
+        reference, policy = self.reference, self.status.policy
+        samples = reference.rows, rows
+        found = describe_exemplars(
+            reference.space, reference.penalty, samples, self.settings, policy
+        )
+        moment = Moment(tuples_seen=len(rows), timestamp=None)
+        event = found.event(self.settings.name, "study", reference.id, moment)
+        return masked(event, policy), found.rows

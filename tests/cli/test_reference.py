@@ -11,7 +11,7 @@ import yaml
 
 from tests.running import read_events, running
 from tests.topics import config_for
-from tests.web.stand import TOKEN, WARMUP, Stand, parcels, serving
+from tests.web.fixtures import TOKEN, WARMUP, FedMonitors, parcels, serving
 from whydrift.cli.app import main
 
 
@@ -72,9 +72,9 @@ def test_a_reference_is_shown_exported_accepted_rolled_back_and_imported(broker,
 
 @pytest.fixture(scope="module")
 def site():
-    stand = Stand(parcels={}, idle={})
-    stand.feed("parcels", parcels(0, WARMUP, names=("\x1b[2Jprice", "weight", "depot")))
-    with serving(stand, token=TOKEN) as site:
+    fed = FedMonitors(parcels={}, idle={})
+    fed.feed("parcels", parcels(0, WARMUP, names=("\x1b[2Jprice", "weight", "depot")))
+    with serving(fed, token=TOKEN) as site:
         yield site
 
 

@@ -4,7 +4,7 @@ from contextlib import closing
 import msgspec
 
 from tests.running import wait_for
-from whydrift.cluster.journal import Assembler, Chunk, Reader, Writer
+from whydrift.cluster.journal import Assembler, Chunk, JournalReader, JournalWriter
 from whydrift.cluster.topics import STATE_CONFIG
 from whydrift.kafka.admin import LATEST
 from whydrift.kafka.clients import open_client
@@ -14,14 +14,14 @@ from whydrift.kafka.settings import KafkaConfig
 def test_large_entries_pass_default_limits_and_outlast_compaction(broker, topic, client_name):
     client = open_client(KafkaConfig(bootstrap_servers=broker.address, client=client_name))
     entries = [random.Random(seed).randbytes(2_500_000) for seed in range(8)]
-    with closing(client.admin()) as admin, closing(Writer(client, topic)) as writer:
+    with closing(client.admin()) as admin, closing(JournalWriter(client, topic)) as writer:
         admin.ensure_topic(topic, 1, STATE_CONFIG)
         for entry in entries:
             writer.write("checkpoint", entry)
         assert writer.flush(60)
         end = admin.offsets(topic, [0], LATEST)[0]
     wait_for(lambda: len(broker.read(topic)) < end)
-    with closing(Reader(client.consumer(topic, topic), 0)) as reader:
+    with closing(JournalReader(client.consumer(topic, topic), 0)) as reader:
         assert [entry.data for entry in reader.read_to(end)][-2:] == entries[-2:]
 
 

@@ -1,8 +1,8 @@
-import msgspec
 import numpy as np
 import pytest
 
-from whydrift.cluster.ledger import Account, Ledger, Parcel, Shipment
+from whydrift.cluster.entries import ACCOUNT, Account, Parcel, Shipment
+from whydrift.cluster.ledger import Ledger
 
 
 def shipment(source, partition, start, times, **more):
@@ -25,10 +25,10 @@ class Log:
         return [pane.decode() for pane in panes if pane]
 
     def save(self):
-        return msgspec.msgpack.encode(self.ledger.account(len(self.shipments), len(self.shipments)))
+        return ACCOUNT.write(self.ledger.account(len(self.shipments), len(self.shipments)))
 
     def take_over(self, saved):
-        account = msgspec.msgpack.decode(saved, type=Account)
+        account = ACCOUNT.read(saved)
         self.ledger = Ledger(account)
         for at in range(account.reread_from, len(self.shipments)):
             self.ledger.add(self.shipments[at], at, at)

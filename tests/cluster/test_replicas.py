@@ -2,11 +2,11 @@
 
 from contextlib import ExitStack
 
-from tests.ordeals import Trial, rescale
+from tests.chaos import Trial, rescale
 from tests.running import read_events, running
 from tests.topics import config_for, send
 from whydrift.demo.flights import Flights
-from whydrift.web.client import Client
+from whydrift.web.client import AdminClient
 
 
 def test_rescaling_by_kill_loses_no_alert_and_one_change_is_one_incident(
@@ -14,11 +14,11 @@ def test_rescaling_by_kill_loses_no_alert_and_one_change_is_one_incident(
 ):
     def accept_reaches_all(replicas):
         follower = next(each for each in replicas if not each.metric("whydrift_merging"))
-        Client(follower.url, None).act(topic, "accept")
+        AdminClient(follower.url, None).act(topic, "accept")
         follower.wait(lambda: trial.published("reference")[-1]["action"] == "accepted")
         new = trial.published("reference")[-1]["reference"]
         for replica in replicas:
-            replica.wait(lambda r=replica: Client(r.url, None).describe(topic)["id"] == new)
+            replica.wait(lambda r=replica: AdminClient(r.url, None).describe(topic)["id"] == new)
 
     trial = Trial(broker, topic, client_name, tmp_path)
     outcome = rescale(trial, step=600, rounds=2, then=accept_reaches_all)

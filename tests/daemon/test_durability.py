@@ -6,7 +6,7 @@ from contextlib import closing
 from confluent_kafka import ConsumerGroupTopicPartitions, KafkaException, TopicPartition
 from confluent_kafka.admin import NewPartitions
 
-from tests.ordeals import Trial, kills, outage, soak
+from tests.chaos import Trial, kills, outage, soak
 from tests.running import read_events, running, wait_for
 from tests.topics import config_for, encode, send
 from whydrift.demo.flights import Flights

@@ -8,11 +8,11 @@ import pytest
 from tests.running import ANY_PORT, wait_for
 from tests.topics import config_for, encode
 from whydrift.config.load import config_from
-from whydrift.daemon import worker
 from whydrift.daemon.daemon import Daemon
 from whydrift.demo.flights import Flights
 from whydrift.engine.monitor import Monitor
 from whydrift.errors import UsageError
+from whydrift.runtime import worker
 
 
 @pytest.fixture

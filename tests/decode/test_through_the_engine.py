@@ -6,6 +6,7 @@ import uuid
 from random import Random
 
 import pytest
+from msgspec import to_builtins
 
 from tests.messages import arbitrary_messages, batches, settings
 from whydrift.decode.files import read_reference
@@ -42,7 +43,7 @@ def events_of(messages, size=500, reference_rows=None, **keys):
     events = monitor.start()
     for batch in batches(messages, size, **keys):
         events += monitor.process(batch)
-    events += monitor.end()
+    events = to_builtins(events + monitor.end())
     json.dumps(events, allow_nan=False)
     return events
 

@@ -1,10 +1,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+from msgspec import to_builtins
 
-from tests.streams import NOON, batch, blamed, feed, monitor, of_type, parcels, replay
-from whydrift.engine.monitor import Monitor
-from whydrift_plugins.detectors import page_hinkley
+from tests.streams import NOON, batch, blamed, feed, monitor, of_type, parcels, replay, restored
+from whydrift.engine.scorer import Scorer
+from whydrift.privacy.policy import Secrets
 
 SETTINGS = {"reference": {"warmup": 2500}, "window": {"size": 600}, "false_alert_rate": 0.005}
 
@@ -54,7 +55,7 @@ def test_a_monitor_restored_at_any_point_goes_on_as_if_never_stopped(method):
     rows, engine, events = batch(eventful(0)), monitor(**settings), []
     for start in range(0, len(rows), 777):
         events += engine.process(rows.take(slice(start, start + 777)))
-        engine = Monitor.load(engine.dump(), engine.settings, page_hinkley)
+        engine = restored(engine.dump(), engine.settings)
     assert events + engine.end() == replay(rows, **settings)
 
 
@@ -72,14 +73,15 @@ def test_deferred_work_loses_no_tuple_and_changes_no_alert():
 
 def test_replicas_that_share_the_tuples_give_one_incident_and_the_same_alerts():
     reference, rows = parcels(3000, 5), batch(eventful(1))
-    merger, replicas, events = monitor(reference), [monitor(), monitor()], []
+    merger, events = monitor(reference), []
     merger.start()
+    replicas = [Scorer(merger.settings), Scorer(merger.settings)]
     for index, start in enumerate(range(0, len(rows), 100)):
         replica = replicas[index % 2]
         if index < 2:
-            replica.adopt(merger.shared())
+            replica.use(merger.status().reference, merger.settings, Secrets())
         alerts, (pane,) = replica.check(rows.take(slice(start, start + 100)))
-        events += alerts + merger.absorb(pane)
+        events += to_builtins(alerts) + merger.absorb(pane)
     assert outline(events) == outline(replay(rows, reference)[1:-1])
     assert sum(replica.status().totals.tuples for replica in replicas) == len(rows)
 

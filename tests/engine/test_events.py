@@ -11,6 +11,8 @@ import pytest
 from tests.streams import NOON, batch, blamed, feed, monitor, of_type, parcels
 from whydrift.data.batch import Rejection
 from whydrift.engine import views
+from whydrift.events import json_schema
+from whydrift.privacy.rows import columns_shown
 
 SCHEMA = json.loads((files("whydrift.engine") / "events.schema.json").read_text())
 
@@ -33,7 +35,7 @@ def eventful(**settings):
 @pytest.mark.parametrize("method", ["local", "extune"])
 def test_every_event_is_strict_json_with_its_own_id_and_fits_the_schema(method):
     _, events = eventful(method=method, segment_by="region", attributes={"display": ["title"]})
-    assert {event["type"] for event in events} == set(SCHEMA["properties"]["type"]["enum"])
+    assert {event["type"] for event in events} == set(SCHEMA["discriminator"]["mapping"])
     assert len({event["id"] for event in events}) == len(events)
     validator = jsonschema.Draft202012Validator(SCHEMA)
     alerts = of_type(events, "tuple")
@@ -44,6 +46,10 @@ def test_every_event_is_strict_json_with_its_own_id_and_fits_the_schema(method):
         assert shares == sorted(shares, reverse=True)
         assert not shares or sum(shares) == pytest.approx(1)
     assert alerts[0]["display"] == {"title": "a parcel"}
+
+
+def test_the_shipped_schema_is_the_one_that_the_types_give():
+    assert json_schema() == SCHEMA
 
 
 def test_the_docs_name_every_field_in_the_schema():
@@ -58,9 +64,13 @@ def test_sensitive_attributes_are_blamed_and_never_shown(method):
     engine, events = eventful(method=method, attributes=private)
     assert blamed(of_type(events, "incident")[0], 2) & {"salary", "service"}
     status = engine.status()
-    described = views.describe(status.reference, status.sensitive)
+    described = views.describe(status.reference, status.policy)
     shown = json.dumps(
-        [events, described, views.values(status.reference, status.window_rows, status.sensitive)]
+        [
+            events,
+            described,
+            columns_shown(status.reference.schema, status.window_rows, status.policy),
+        ]
     )
     assert not re.search(r"(?<![.\d])7,?777,?7|-77777", shown)
     formulas = [event["invariant"] or "" for event in of_type(events, "tuple")]
@@ -72,7 +82,7 @@ def test_sensitive_attributes_are_blamed_and_never_shown(method):
 def test_an_expected_value_does_not_give_a_sensitive_twin_away():
     def twins(size, seed):
         secret = np.random.default_rng(seed).normal(100, 10, size)
-        return parcels(size, seed).assign(secret=secret, twin=secret)
+        return parcels(size, seed).assign(secret=secret, twin=secret.round())
 
     engine = monitor(twins(2000, 0), attributes={"sensitive": ["secret"]})
     engine.start()

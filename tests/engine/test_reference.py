@@ -3,12 +3,11 @@ from unicodedata import normalize
 
 import numpy as np
 import pytest
+from msgspec import to_builtins
 
-from tests.streams import NOON, batch, blamed, feed, monitor, of_type, parcels, replay
-from whydrift.engine.monitor import Monitor
-from whydrift.engine.settings import MonitorSettings
+from tests.streams import NOON, batch, blamed, feed, monitor, of_type, parcels, replay, restored
 from whydrift.errors import UsageError
-from whydrift_plugins.detectors import page_hinkley
+from whydrift.settings.monitor import MonitorSettings
 
 SHORT = {"reference": {"warmup": 3000}, "window": {"size": 500}, "exemplars": {"every": 1000}}
 
@@ -57,11 +56,11 @@ def test_an_incident_that_ends_while_catching_up_is_historical_and_one_that_last
     stream, engine = parcels(13_000), monitor(**SHORT)
     stream.loc[4000:6000, "hours"] *= 3
     stream.loc[10_000:, "net"] *= 3
-    engine.catching_up = True
+    engine.evaluator.catching_up = True
     over = of_type(feed(engine, stream), "incident")
     assert [(e["state"], e["historical"]) for e in over] == [("opened", True), ("closed", True)]
     assert engine.status().incident is None
-    (live,) = engine.caught_up()
+    (live,) = to_builtins(engine.evaluator.caught_up())
     assert (live["historical"], blamed(live)) == (False, {"net"})
 
 
@@ -111,7 +110,7 @@ def test_an_exported_reference_gives_the_same_alerts_elsewhere_without_a_warm_up
 
 def test_a_foreign_damaged_or_unfitting_reference_is_refused_and_changes_nothing(drifting):
     data, before = drifting.export_reference(), drifting.dump()
-    for bad in (b"", b"a,b\n1,2\n", data[:-100], data.replace(b" 1\n", b" 99\n", 1), before):
+    for bad in (b"", b"a,b\n1,2\n", data[:-100], data.replace(b" 2\n", b" 99\n", 1), before):
         with pytest.raises(UsageError):
             drifting.import_reference(bad)
     assert drifting.dump() == before
@@ -128,12 +127,12 @@ def test_rolling_accepts_a_lasting_change_by_itself_and_says_so():
 
 
 def test_continuous_learning_improves_on_steady_tuples_and_absorbs_no_drift(drifting):
-    learned = drifting.status().reference.lessons
+    learned = drifting.status().reference.learned_since
     alerts = of_type(feed(drifting, slow(20_000, 2, 6000)), "tuple")
-    assert drifting.status().reference.lessons == learned <= 1000
+    assert drifting.status().reference.learned_since == learned <= 1000
     assert sum(alert["offset"] >= 25_000 for alert in alerts) > 900
     feed(drifting, batch(parcels(10_000, 3), start=26_000))
-    assert 5000 < drifting.status().reference.lessons < 11_000
+    assert 5000 < drifting.status().reference.learned_since < 11_000
 
 
 def test_a_trickle_of_faults_too_thin_for_drift_does_not_become_normal():
@@ -180,7 +179,7 @@ def test_a_muted_attribute_raises_nothing_and_needs_no_relearning(drifting):
 )
 def test_settings_that_no_longer_fit_the_state_are_refused(drifting, change, cause):
     with pytest.raises(UsageError, match=cause):
-        Monitor.load(drifting.dump(), MonitorSettings(**SHORT | change), page_hinkley)
+        restored(drifting.dump(), MonitorSettings(**SHORT | change))
 
 
 @pytest.mark.parametrize("leap", [-86_400, 365 * 86_400])
@@ -211,9 +210,9 @@ def test_an_accepted_reference_still_knows_which_fields_are_ignored():
 
 
 def test_making_an_attribute_sensitive_clears_what_the_open_incident_quoted(drifting):
-    assert re.search(r"\d%", drifting.status().incident["summary"])
+    assert re.search(r"\d%", drifting.status().incident.summary)
     drifting.reconfigure(MonitorSettings(**SHORT, attributes={"sensitive": ["hours"]}))
-    assert drifting.status().incident["summary"] == "hours has drifted."
+    assert drifting.status().incident.summary == "hours has drifted."
 
 
 def test_a_field_inside_a_sensitive_one_can_not_name_segments():
@@ -235,3 +234,14 @@ def test_a_reference_with_spaced_headers_and_decomposed_accents_suits_the_stream
 def test_a_sensitive_name_that_matches_nothing_is_pointed_out():
     (learned,) = monitor(parcels(500), attributes={"sensitive": ["wieght", "TIP"]}).start()
     assert ["wieght" in notice for notice in learned["notices"] if "sensitive" in notice] == [True]
+
+
+def test_a_hundred_new_fields_silence_no_later_notice():
+    engine = monitor(parcels(500))
+    engine.start()
+    flood = parcels(10, 1).assign(**{f"key{n}": 1.0 for n in range(90)})
+    flood = flood.join(parcels(10, 1)[[]].assign(**{f"more{n}": 1.0 for n in range(60)}))
+    assert len(of_type(feed(engine, flood), "notice")) == 100
+    feed(engine, batch(parcels(10_000, 2), start=10))
+    (later,) = of_type(feed(engine, batch(parcels(10, 3).assign(late=1.0), start=10_010)), "notice")
+    assert "“late”" in later["message"]

@@ -193,5 +193,5 @@ def test_a_missing_extra_gives_the_install_command(monkeypatch, tmp_path, name, 
         "kafka": {"bootstrap_servers": "localhost"},
         "monitors": [{"topic": "t", "format": name}],
     }
-    with pytest.raises(UsageError, match=rf"pip install 'whydrift\[{name}\]'"):
+    with pytest.raises(UsageError, match=rf"pip install '\.\[{name}\]'"):
         config_from(keys, tmp_path)

@@ -3,6 +3,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
+from msgspec import to_builtins
 
 from tests.streams import (
     alerts_by_offset,
@@ -14,8 +15,9 @@ from tests.streams import (
     parcels,
     replay,
 )
-from whydrift.engine import views
-from whydrift.engine.settings import MonitorSettings
+from whydrift.checks.tuples import Explainer
+from whydrift.privacy.policy import Policy
+from whydrift.settings.monitor import MonitorSettings
 
 
 def learned(frame, **settings):
@@ -25,7 +27,8 @@ def learned(frame, **settings):
 
 
 def alerts(reference, frame, **settings):
-    return alerts_by_offset(views.explain(reference, batch(frame), MonitorSettings(**settings)))
+    explainer = Explainer(reference, MonitorSettings(**settings), Policy())
+    return alerts_by_offset(to_builtins(explainer.check(batch(frame)).events))
 
 
 @pytest.fixture(scope="module")

@@ -6,35 +6,27 @@ import pytest
 import urllib3
 from prometheus_client.parser import text_string_to_metric_families
 
-from whydrift.daemon.control import Health, Report
+from tests.outputs.samples import incident, window
 from whydrift.engine.status import Status, Totals
 from whydrift.errors import RunError
 from whydrift.metrics.server import start
-from whydrift.metrics.settings import MetricsSettings
+from whydrift.privacy.policy import Policy
+from whydrift.runtime.control import Health, Report
+from whydrift.settings.metrics import MetricsSettings
 
 NAMES = ["temp-C", "temp.C", "温度", 'a"b\\\n<script>']
 BLAME = [{"attribute": name, "share": 0.25} for name in NAMES]
+JFK = {"segment": "JFK", "drift": True, "size": 5, "p_value": 0, "responsibility": []}
 DRIFTING = Status(
     name="flights",
-    phase="drifting",
     progress=1.0,
     totals=Totals(tuples=9, checked=6, violation=3.1, violation_counts=[2, 1, 0, 0, 0, 0, 0, 3]),
     reference=None,
-    can_roll_back=False,
+    policy=Policy(),
     false_alert_rate=0.001,
-    window={
-        "drift": True,
-        "mmd2": 0.3,
-        "responsibility": BLAME,
-        "segments": [{"segment": "JFK", "drift": True}],
-    },
-    window_rows=None,
+    window=window(drift=True, mmd2=0.3, responsibility=BLAME, segments=[JFK]),
     missing=dict.fromkeys([*NAMES, "blameless"], 0.0),
-    exemplars=None,
-    exemplar_rows=None,
-    incident={"responsibility": BLAME},
-    sensitive=frozenset(),
-    shows_rows=True,
+    incident=incident(responsibility=BLAME),
 )
 
 

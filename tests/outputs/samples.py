@@ -3,42 +3,59 @@
 from contextlib import closing
 
 from whydrift.config.load import config_from
-from whydrift.outputs.fanout import Outputs
+from whydrift.events import from_mapping
+from whydrift.runtime.sink import open_outputs
 
 BLAME = {"attribute": "distance", "share": 1.0}
+COMMON = {"monitor": "flights", "reference": "3f9a1c", "timestamp": None}
 
 
-def alert(number=0):
-    return {
+def alert(number=0, **changes):
+    fields = {
         "type": "tuple",
         "id": f"flights/0/{number}",
-        "monitor": "flights",
+        "partition": 0,
+        "offset": number,
+        "violation": 0.5,
+        "p_value": None,
         "responsibility": [BLAME | {"observed": "blamed-1", "expected": "blamed-2"}],
         "invariant": "when dest = blamed-3",
         "values": {"carrier": "row-1"},
         "display": {"title": "display-1"},
     }
+    return from_mapping(COMMON | fields | changes)
 
 
-def exemplars():
-    one = {"distinguishing": ["distance"], "values": {"carrier": "exemplar-1"}}
+def window(number=0, **changes):
+    fields = {"type": "window", "id": str(number), "tuples_seen": 10 * number, "size": 10}
+    fields |= {"provisional": False, "verdict": "steady", "drift": False, "segments": []}
+    fields |= {"p_value": None, "mmd2": None, "alert_ratio": 0, "mean_violation": 0}
+    fields |= {"responsibility": [], "alert_responsibility": []}
+    return from_mapping(COMMON | fields | changes)
+
+
+def exemplars(carrier="exemplar-1"):
+    one = {"side": "current", "reference_share": 0.1, "current_share": 0.1}
+    one |= {"distinguishing": ["distance"], "values": {"carrier": carrier}}
     sets = {"shared": [one], "reference_only": [one], "current_only": [one]}
-    return {"type": "exemplars", "id": "flights/exemplars/1", "monitor": "flights", **sets}
+    fields = {"type": "exemplars", "id": "flights/exemplars/1", "window": "flights/window/1"}
+    return from_mapping(COMMON | fields | sets | {"tuples_seen": 9, "mmd2": 0.1})
 
 
 def incident(number=0, **changes):
-    return {
+    fields = {
         "type": "incident",
         "id": f"flights/incident/{number}",
         "incident": str(number),
-        "monitor": "flights",
         "state": "opened",
         "onset": {"tuples_seen": 5, "timestamp": "2013-01-21T10:15:00Z"},
+        "tuples_seen": 9,
         "responsibility": [BLAME],
         "summary": "distance is now blamed-4",
         "segments": [],
         "historical": False,
-    } | changes
+    }
+    return from_mapping(COMMON | fields | changes)
 
 
 def opened(folder, *outputs, kafka=None, **monitor):
@@ -47,4 +64,4 @@ def opened(folder, *outputs, kafka=None, **monitor):
         "monitors": [{"topic": "flights", "outputs": list(outputs), **monitor}],
     }
     config = config_from(keys, folder)
-    return closing(Outputs(config.monitors[0], config.kafka))
+    return closing(open_outputs(config.monitors[0], config.kafka))

@@ -1,6 +1,7 @@
 import re
 
 import pytest
+from msgspec import to_builtins
 
 from tests.outputs.samples import alert, exemplars, incident, opened
 from tests.running import read_events, wait_for
@@ -40,7 +41,7 @@ def test_each_output_has_its_own_filter_and_cap(tmp_path):
         assert outputs.flush(30)
     kinds = [event["type"] for event in read_events(tmp_path / "events.jsonl")]
     assert kinds == ["tuple"] * 5 + ["incident"]
-    assert read_events(tmp_path / "incidents.jsonl") == [incident()]
+    assert read_events(tmp_path / "incidents.jsonl") == to_builtins([incident()])
     assert outputs.suppressed == {"file": 15, "file-2": 0}
 
 

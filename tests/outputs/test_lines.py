@@ -2,7 +2,10 @@ import json
 import os
 import sys
 
-from tests.outputs.samples import alert, incident, opened
+from msgspec import to_builtins
+from msgspec.structs import replace
+
+from tests.outputs.samples import alert, incident, opened, window
 from tests.running import read_events, wait_for
 
 FILE = {"type": "file", "path": "out/events.jsonl"}
@@ -12,12 +15,12 @@ def test_a_file_is_private_and_a_line_cut_by_a_crash_spoils_no_other(tmp_path):
     path = tmp_path / FILE["path"]
     for number in range(2):
         with opened(tmp_path, FILE) as outputs:
-            outputs.add([incident(number, mmd2=float("nan"))])
+            outputs.add([replace(window(number), mmd2=float("nan"))])
             assert outputs.flush(30)
         with path.open("a") as file:
             file.write('{"type": "tu')
     whole = path.read_text().splitlines()[::2]
-    assert list(map(json.loads, whole)) == [incident(0, mmd2=None), incident(1, mmd2=None)]
+    assert list(map(json.loads, whole)) == to_builtins([window(0), window(1)])
     assert path.stat().st_mode & 0o777 == 0o600
 
 
@@ -38,7 +41,7 @@ def test_a_full_disk_is_never_called_safe_and_is_recovered_from(tmp_path, monkey
         assert not outputs.flush(0.1)
         room[0] = 1 << 20
         assert outputs.flush(30)
-    assert read_events(tmp_path / FILE["path"]) == [incident(0), incident(1)]
+    assert read_events(tmp_path / FILE["path"]) == to_builtins([incident(0), incident(1)])
 
 
 def test_a_stdout_that_nobody_reads_causes_backpressure_and_no_blocking(tmp_path, monkeypatch):
@@ -46,7 +49,7 @@ def test_a_stdout_that_nobody_reads_causes_backpressure_and_no_blocking(tmp_path
     with os.fdopen(ends[0], "rb") as reader, os.fdopen(ends[1], "w") as writer:
         monkeypatch.setattr(sys, "stdout", writer)
         with opened(tmp_path, {"type": "stdout"}) as outputs:
-            outputs.add([alert(n) | {"invariant": "x" * 2000} for n in range(10_000)])
+            outputs.add([alert(n, invariant="x" * 2000) for n in range(10_000)])
             assert outputs.backpressure
             assert not outputs.flush(0)
             ids = [json.loads(reader.readline())["id"] for _ in range(10_000)]

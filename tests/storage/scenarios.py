@@ -31,7 +31,7 @@ def messages(start, size, unit=1.0):
 
 @dataclass(frozen=True)
 class Scenario:
-    """steady and broken: how many tuples came before the checkpoint, the latter at thrice the price."""
+    """steady and broken: the tuples before the checkpoint, the latter at thrice the price."""
 
     keys: dict = field(default_factory=dict)
     steady: int = 1500

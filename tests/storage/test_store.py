@@ -1,17 +1,18 @@
 import os
 import stat
 from contextlib import closing
+from dataclasses import replace
 
 import pytest
 
 from whydrift.errors import UsageError
-from whydrift.state import checkpoint as checkpoints
-from whydrift.state.checkpoint import Checkpoint, Place
-from whydrift.state.store import Store
+from whydrift.storage import checkpoint as checkpoints
+from whydrift.storage.checkpoint import Checkpoint, Position
+from whydrift.storage.store import Store
 
 
 def numbered(number):
-    return Checkpoint(Place("t", lineage="us", offsets={0: number}), b"monitor", b"outputs")
+    return Checkpoint(Position("t", lineage="us", offsets={0: number}), b"monitor", b"outputs")
 
 
 @pytest.fixture
@@ -62,10 +63,13 @@ def test_when_both_are_damaged_nothing_is_relearned_or_deleted(store):
 
 def test_a_newer_format_is_refused_rather_than_passed_over(store, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(checkpoints, "VERSION", checkpoints.VERSION + 1)
+        form = checkpoints.CHECKPOINT
+        patch.setattr(checkpoints, "CHECKPOINT", replace(form, upgrades=[*form.upgrades, dict]))
         store.save(numbered(3))
-    with pytest.raises(UsageError, match="upgrade"):
+    before = {path: path.read_bytes() for path in store.folder.iterdir()}
+    with pytest.raises(UsageError, match="Use the newer whydrift"):
         store.load()
+    assert {path: path.read_bytes() for path in store.folder.iterdir()} == before
 
 
 @pytest.mark.parametrize("renames", [0, 1])

@@ -7,11 +7,11 @@ import socket
 import pytest
 from pydantic import ValidationError
 
-from tests.web.stand import TOKEN, Stand, serving
+from tests.web.fixtures import TOKEN, FedMonitors, serving
 from whydrift.errors import RunError
+from whydrift.settings.ui import UiSettings
 from whydrift.web.app import create_app
 from whydrift.web.server import start
-from whydrift.web.settings import UiSettings
 
 BEARER = {"Authorization": f"Bearer {TOKEN}"}
 ROLLBACK = "monitors/parcels/reference/rollback"
@@ -19,13 +19,13 @@ ROLLBACK = "monitors/parcels/reference/rollback"
 
 @pytest.fixture(scope="module")
 def open_site():
-    with serving(Stand(parcels={}), max_upload_mb=1) as site:
+    with serving(FedMonitors(parcels={}), max_upload_mb=1) as site:
         yield site
 
 
 @pytest.fixture(scope="module")
 def locked_site():
-    with serving(Stand(parcels={}), token=TOKEN, hosts=["Drift.example:443"]) as site:
+    with serving(FedMonitors(parcels={}), token=TOKEN, hosts=["Drift.example:443"]) as site:
         yield site
 
 
@@ -51,7 +51,7 @@ def test_a_weak_or_unsendable_token_is_refused(token):
 
 
 def test_every_address_of_the_api_refuses_a_request_without_the_token(locked_site):
-    rules = create_app(UiSettings(), Stand()).url_map.iter_rules()
+    rules = create_app(UiSettings(), FedMonitors()).url_map.iter_rules()
     asked = [rule for rule in rules if rule.rule.startswith("/api/")]
     assert len(asked) > 10
     for rule in asked:

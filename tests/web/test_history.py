@@ -2,14 +2,15 @@ import random
 
 import pytest
 
+from tests.outputs import samples
 from whydrift.web.history import (
     INCIDENTS_WITH_ROWS,
     MOST_INCIDENTS,
-    MOST_POINTS,
     MOST_TUPLES,
     RECENT_STEPS,
     History,
 )
+from whydrift.web.timeline import MOST_POINTS
 
 
 def blame(attribute):
@@ -17,20 +18,17 @@ def blame(attribute):
 
 
 def alert(violation, attribute="a"):
-    fields = {"violation": violation, "p_value": None, "responsibility": blame(attribute)}
-    return {"type": "tuple", **fields}
+    return samples.alert(violation=violation, responsibility=blame(attribute))
 
 
 def window(number, drift=False):
-    fields = dict.fromkeys(("timestamp", "p_value", "mmd2"), None)
-    fields |= {"alert_ratio": float(drift), "mean_violation": 0.0, "size": 10, "drift": drift}
-    fields |= {"id": str(number), "tuples_seen": 10 * number, "responsibility": blame(str(drift))}
-    return {"type": "window", **fields}
+    fields = {"alert_ratio": float(drift), "drift": drift, "responsibility": blame(str(drift))}
+    return samples.window(number, **fields)
 
 
 def incident(number, state):
-    fields = {"incident": str(number), "onset": {"tuples_seen": 0}, "responsibility": blame("a")}
-    return {"type": "incident", "state": state, **fields}
+    onset = {"tuples_seen": 0, "timestamp": None}
+    return samples.incident(number, state=state, onset=onset, responsibility=blame("a"))
 
 
 @pytest.mark.parametrize("whole_stream", [False, True])
@@ -40,7 +38,7 @@ def test_the_tuples_kept_from_a_storm_are_exactly_the_worst(whole_stream):
     for number, violations in enumerate(steps):
         history.add([*map(alert, violations), window(number)])
     counted = [v for step in steps[0 if whole_stream else -RECENT_STEPS :] for v in step]
-    kept = [event["violation"] for event in history.recent_tuples()]
+    kept = [event.violation for event in history.recent_tuples()]
     assert kept == sorted(counted, reverse=True)[:MOST_TUPLES]
 
 
@@ -49,24 +47,24 @@ def test_a_long_timeline_stays_small_and_loses_no_drift():
     history.add([window(number, drift=number == 777) for number in range(windows)])
     points = history.timeline()
     assert len(points) <= 2 * MOST_POINTS
-    assert sum(point["windows"] for point in points) == windows
-    assert [point["windows"] for point in points[-MOST_POINTS:]] == [1] * MOST_POINTS
-    (drifted,) = [point for point in points if point["drift"]]
-    assert drifted["responsibility"] == blame("True")
-    assert drifted["alert_ratio"] == pytest.approx(1 / drifted["windows"])
+    assert sum(point.windows for point in points) == windows
+    assert [point.windows for point in points[-MOST_POINTS:]] == [1] * MOST_POINTS
+    (drifted,) = [point for point in points if point.drift]
+    assert [part.attribute for part in drifted.responsibility] == ["True"]
+    assert drifted.alert_ratio == pytest.approx(1 / drifted.windows)
 
 
 def test_windows_that_are_judged_again_are_drawn_once():
     history = History()
     history.add([window(number) for number in (1, 2, 3, 4, 3, 4, 5)])
-    assert [point["id"] for point in history.timeline()] == list("12345")
+    assert [point.id for point in history.timeline()] == list("12345")
 
 
 def test_an_incident_shows_its_own_tuples_before_worse_ones_that_are_not_its_doing():
     history = History()
     history.add([alert(0.9, "b"), alert(0.5), window(1), incident(1, "opened")])
     history.add([alert(0.6), window(2)])
-    assert [event["violation"] for event in history.incidents()[0].tuples] == [0.6, 0.5, 0.9]
+    assert [event.violation for event in history.incidents()[0].tuples] == [0.6, 0.5, 0.9]
 
 
 def test_only_the_latest_incidents_are_kept_and_fewer_with_rows():

@@ -5,8 +5,8 @@ import re
 
 import pytest
 
-from tests.web.stand import WARMUP, Stand, break_parcels, parcels, serving
-from whydrift.engine.settings import AttributeSettings
+from tests.web.fixtures import WARMUP, FedMonitors, break_parcels, parcels, serving
+from whydrift.settings.monitor import AttributeSettings
 from whydrift.web.report import Report
 
 NAMES = ("price", "weight", "depot", "volume")
@@ -17,16 +17,16 @@ PRICE = re.compile(r"(?<![\d.])7[01]\d\d\.\d")
 
 @pytest.fixture(scope="module")
 def site():
-    stand = Stand(
+    fed = FedMonitors(
         plain={},
         idle={},
         secret={"attributes": {"sensitive": ["price"]}},
         averaged={"exemplars": {"mode": "prototypes"}},
     )
-    with serving(stand) as site:
+    with serving(fed) as site:
         for name in ("plain", "secret", "averaged"):
-            break_parcels(stand, name)
-        site.stand = stand
+            break_parcels(fed, name)
+        site.fed = fed
         yield site
 
 
@@ -86,7 +86,7 @@ def test_a_sensitive_attribute_is_blamed_and_none_of_its_values_is_shown(site, t
     assert site.ask("GET", "monitors/secret/attribute?name=weight&against=price").status == 422
     assert not any("price" in axis for axis in site.get("monitors/secret/exemplars")["map"]["axes"])
 
-    Report("secret", site.stand.monitors["secret"].status).write(tmp_path / "report.html")
+    Report("secret", site.fed.monitors["secret"].status).write(tmp_path / "report.html")
     answers = re.search(r'id="answers">(.*)</script>', (tmp_path / "report.html").read_text())[1]
     assert "weight" in answers and not PRICE.search(answers)
 
@@ -108,27 +108,27 @@ def test_with_prototypes_no_real_value_is_shown(site):
 def test_an_export_does_not_give_away_what_is_hidden_unless_it_is_allowed(site, name):
     refused = site.ask("GET", f"monitors/{name}/reference/export")
     assert refused.status == 403 and "ui.export_sensitive" in refused.json()["error"]
-    with serving(site.stand, export_sensitive=True) as allowed:
+    with serving(site.fed, export_sensitive=True) as allowed:
         assert allowed.ask("GET", f"monitors/{name}/reference/export").status == 200
 
 
 def test_values_that_a_reload_makes_sensitive_leave_the_history_too():
-    stand = Stand(parcels={})
-    with serving(stand) as site:
-        break_parcels(stand, "parcels")
+    fed = FedMonitors(parcels={})
+    with serving(fed) as site:
+        break_parcels(fed, "parcels")
         assert PRICE.search(everything(site, "parcels"))
-        monitor = stand.monitors["parcels"]
+        monitor = fed.monitors["parcels"]
         hiding = {"attributes": AttributeSettings(sensitive=("price",))}
         monitor.reconfigure(monitor.settings.model_copy(update=hiding))
-        stand.publish("parcels", [])
+        fed.publish("parcels", [])
         assert not PRICE.search(everything(site, "parcels"))
 
 
 def test_a_closed_incident_keeps_its_own_evidence():
-    stand = Stand(parcels={})
-    with serving(stand) as site:
-        break_parcels(stand, "parcels")
-        stand.feed("parcels", parcels(2, 4000))
+    fed = FedMonitors(parcels={})
+    with serving(fed) as site:
+        break_parcels(fed, "parcels")
+        fed.feed("parcels", parcels(2, 4000))
         (incident,) = site.get("monitors/parcels")["incidents"]
         assert incident["closed"]["resolution"] == "recovered"
         then = f"incident={incident['id']}"
@@ -140,7 +140,7 @@ def test_a_closed_incident_keeps_its_own_evidence():
 
 
 def test_after_a_restart_the_open_incident_is_still_shown(site):
-    with serving(site.stand) as restarted:
+    with serving(site.fed) as restarted:
         incident = restarted.get("monitors/plain")["incident"]
         assert incident["id"] == site.get("monitors/plain")["incident"]["id"]
         assert restarted.get(f"monitors/plain/attribute?incident={incident['id']}")["relation"]

@@ -11,11 +11,11 @@ from playwright.sync_api import expect
 from tests.running import wait_for
 from tests.topics import whydrift
 from tests.web.browser import browser, card, page  # noqa: F401
-from tests.web.stand import (
+from tests.web.fixtures import (
     MARKUP,
     TOKEN,
     WARMUP,
-    Stand,
+    FedMonitors,
     break_parcels,
     parcels,
     serving,
@@ -124,8 +124,8 @@ def assert_markup_is_text(page):
 
 
 def test_behind_a_token_the_page_follows_every_state_and_keeps_markup_as_text(page):
-    stand = Stand(parcels={}, idle={})
-    with serving(stand, token=TOKEN) as site:
+    fed = FedMonitors(parcels={}, idle={})
+    with serving(fed, token=TOKEN) as site:
         page.goto(site.url)
         for token in ("not-the-token", TOKEN):
             expect(page.locator("body")).not_to_contain_text("parcels")
@@ -139,15 +139,15 @@ def test_behind_a_token_the_page_follows_every_state_and_keeps_markup_as_text(pa
         state = card(page, "State")
         keys = {"names": (MARKUP, "__proto__", "depot"), "depot": MARKUP}
         expect(state).to_contain_text("Waiting for the first tuple")
-        stand.feed("parcels", parcels(5, WARMUP // 2, **keys))
+        fed.feed("parcels", parcels(5, WARMUP // 2, **keys))
         expect(state.get_by_role("progressbar")).to_have_attribute("value", "0.5")
-        stand.feed("parcels", parcels(6, WARMUP, **keys))
+        fed.feed("parcels", parcels(6, WARMUP, **keys))
         expect(state).to_contain_text("No drift")
-        break_parcels(stand, "parcels", **keys)
+        break_parcels(fed, "parcels", **keys)
         assert_markup_is_text(page)
 
-        first = stand.report("parcels").status.reference.id
-        stand.accept("parcels")
+        first = fed.report("parcels").status.reference.id
+        fed.accept("parcels")
         confirm(page, "Roll back", "Roll back")
         expect(state).to_contain_text(first)
 

@@ -8,7 +8,7 @@ import tempfile
 import pytest
 from sklearn.datasets import load_digits
 
-from tests.web.stand import parcels, serving, write_csv
+from tests.web.fixtures import parcels, serving, write_csv
 from whydrift.web.uploads import MOST_STUDIES
 
 

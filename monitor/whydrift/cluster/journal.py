@@ -34,7 +34,7 @@ class Entry(NamedTuple):
     data: bytes
 
 
-class Writer:
+class JournalWriter:
     """Entries of a kind take turns in two sets of keys. So compaction can't erase the last whole
     entry on account of one whose writer died half-way."""
 
@@ -99,7 +99,7 @@ class Assembler:
         return min(recent, default=position)
 
 
-class Reader:
+class JournalReader:
     def __init__(self, consumer: Consumer, offset: int) -> None:
         self._consumer = consumer
         self.assembler = Assembler()

@@ -6,49 +6,13 @@ It has no socket and no clock. The order of the panes topic is all that it knows
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from functools import reduce
+from operator import or_
 
 import msgspec
 
-
-class Parcel(NamedTuple):
-    time: float
-    progress: float
-    """How much of its sender's backlog came before it, from 0 to 1. It breaks ties in time."""
-    pane: bytes
-
-
-class Shipment(msgspec.Struct):
-    """The panes of every message from `start` up to `end`. An idle replica ships none, as often."""
-
-    source: str
-    """New with each assignment of partitions."""
-    number: int
-    topic_id: str
-    start: dict[int, int]
-    end: dict[int, int]
-    parcels: list[Parcel]
-    behind: bool = False
-    """More messages were waiting when it left."""
-    caught_up: bool = True
-    """The backlog that its sender started with is done."""
-    rewound: list[int] = []
-    """Partitions that were moved back on purpose, and may be counted again."""
-    followed: dict[int, int] = {}
-
-
-class Account(msgspec.Struct):
-    """The part of a ledger that goes into a checkpoint."""
-
-    shipped: dict[str, dict[int, int]] = {}
-    """By the topic's id, since it may be recreated: the offsets up to which panes were taken."""
-    followed: dict[int, int] = {}
-    waiting: dict[int, int] = {}
-    """By a shipment's first offset in the panes topic: how many of its panes are not absorbed."""
-    position: int = 0
-    """Entries that end before this offset of the panes topic are accounted for."""
-    reread_from: int = 0
-    panes_id: str = ""
+from whydrift.cluster.entries import Account, Parcel, Shipment
+from whydrift.privacy.policy import Secrets
 
 
 @dataclass
@@ -67,6 +31,7 @@ class _Source:
     last: int = -1
     behind: bool = True
     caught_up: bool = False
+    secrets: Secrets = field(default_factory=Secrets)
 
 
 class Ledger:
@@ -88,6 +53,7 @@ class Ledger:
         source = self._sources.setdefault(shipment.source, _Source())
         source.number, source.last = shipment.number, last
         source.behind, source.caught_up = shipment.behind, shipment.caught_up
+        source.secrets = shipment.secrets
         if parcels:
             queued = _Queued(first, last, shipment.number, shipment.caught_up, deque(parcels))
             source.queue.append(queued)
@@ -120,6 +86,11 @@ class Ledger:
         return all(p in self._owners and self._owners[p].caught_up for p in partitions) and all(
             source.queue[0].caught_up for source in sources if source.queue
         )
+
+    @property
+    def secrets(self) -> Secrets:
+        """Of all the replicas that hold a partition, or whose panes are waiting."""
+        return reduce(or_, (source.secrets for source in self._sources.values()), Secrets())
 
     def progress(self) -> dict[str, int]:
         """Each source's last shipment that is wholly done with."""

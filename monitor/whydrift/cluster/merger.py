@@ -1,45 +1,38 @@
 """The replica that holds partition 0: it absorbs everyone's panes, and gives the one verdict."""
 
 import time
-from typing import Any
+from typing import TypeVar
 
-import msgspec
-
-from whydrift.cluster.journal import Entry, Reader, Writer
-from whydrift.cluster.ledger import Ledger, Shipment
+from whydrift.cluster.entries import (
+    ACCOUNT,
+    ANSWER,
+    PANE,
+    PROGRESS,
+    REQUEST,
+    SECRETS,
+    SHIPMENT,
+    Answer,
+    Progress,
+)
+from whydrift.cluster.journal import Entry, JournalReader, JournalWriter
+from whydrift.cluster.ledger import Ledger
 from whydrift.config.model import MonitorConfig
-from whydrift.daemon.driver import Action, Driver, Order
-from whydrift.daemon.sink import Sink
-from whydrift.drift.archive import MOST_ROWS
-from whydrift.drift.panes import Pane
-from whydrift.engine import codec
-from whydrift.state import checkpoint as checkpoints
-from whydrift.state.checkpoint import Checkpoint, Place
+from whydrift.privacy.policy import Secrets
+from whydrift.reference.model import REFERENCE
+from whydrift.runtime.checkpointer import FLUSH_SECONDS, Checkpointer
+from whydrift.runtime.driver import Command, Driver
+from whydrift.runtime.sink import Sink
+from whydrift.storage import checkpoint as checkpoints
+from whydrift.storage.checkpoint import Position
+from whydrift.storage.codec import Form
+from whydrift.windows.block_sample import FIT_ROWS
 
+T = TypeVar("T")
+# Absorbing gives way this often, so that the replica's own tuples are checked too.
 _SLICE_SECONDS = 0.1
 _PROGRESS_SECONDS = 2.0
 # Even an idle cluster saves now and then, or an heir would have days of shipments to read.
 _IDLE_SAVE_SECONDS = 120.0
-
-
-class Progress(msgspec.Struct):
-    done: dict[str, int]
-    """Each source's last shipment that is wholly absorbed."""
-    sampled: float
-    """The share of rows that panes should carry, so that our load does not grow with theirs."""
-
-
-class Request(msgspec.Struct):
-    id: str
-    action: Action
-    data: bytes
-    expires: float
-
-
-class Answer(msgspec.Struct):
-    id: str
-    events: list[dict[str, Any]] = []
-    error: str | None = None
 
 
 class Merger:
@@ -49,45 +42,54 @@ class Merger:
         driver: Driver,
         sink: Sink,
         ledger: Ledger,
-        panes: Reader,
-        state: Writer,
+        panes: JournalReader,
+        state: JournalWriter,
         accounted: int,
     ) -> None:
         self.driver, self._config, self._sink = driver, config, sink
         self._ledger, self._panes, self._state = ledger, panes, state
         self._accounted = accounted
         self._requests: dict[int, str] = {}
-        self._revision: object = None
-        self._shared = b""
+        self._checkpointer = Checkpointer(config.checkpoint_every, driver, sink)
+        self._others: Secrets | None = None
+        self._published: dict[str, tuple[object, bytes]] = {}
         self._progress_at = self._saved_at = -float("inf")
-        self._outputs = b""
         self.busy = True
-        self.checkpoint_time: float | None = None
+
+    @property
+    def checkpoint_time(self) -> float | None:
+        return self._checkpointer.time
 
     def take(self, entry: Entry) -> None:
         if entry.kind == "shipment":
             repeats = self._ledger.repeats
-            self._ledger.add(
-                msgspec.msgpack.decode(entry.data, type=Shipment), entry.first, entry.last
-            )
+            self._ledger.add(SHIPMENT.read(entry.data), entry.first, entry.last)
             if self._ledger.repeats > repeats:
                 self._sink.log.warning("two replicas checked the same tuples; they count once")
         elif entry.kind == "request" and entry.last >= self._accounted:
-            request = msgspec.msgpack.decode(entry.data, type=Request)
+            request = REQUEST.read(entry.data)
             if time.time() < request.expires:
-                order = Order(request.action, request.data)
-                self._requests[id(order)] = request.id
-                self.driver.orders.append(order)
+                command = Command(request.action, request.data)
+                self._requests[id(command)] = request.id
+                self.driver.commands.append(command)
 
-    def saw_reference(self, shared: bytes) -> None:
+    def saw(self, entry: Entry) -> None:
         """A replica that has not yet heard of its dismissal may have written over ours."""
-        if shared != self._shared:
-            self._revision = None
+        if entry.kind in self._published and entry.data != self._published[entry.kind][1]:
+            del self._published[entry.kind]
+
+    def _publish(self, kind: str, form: Form[T], value: T | None) -> None:
+        if kind not in self._published or self._published[kind][0] is not value:
+            self._published[kind] = value, b"" if value is None else form.write(value)
+            self._state.write(kind, self._published[kind][1])
 
     def turn(self, partitions: list[int]) -> None:
         position = self._panes.position
         for entry in self._panes.read():
             self.take(entry)
+        if (others := self._ledger.secrets) != self._others:
+            self._others = others
+            self.driver.monitor.reconfigure(self._config, others)
         absorbed = self._absorb(partitions)
         self.busy = absorbed or self.driver.busy or self._panes.position - position > 16
         self.driver.turn(self._ledger.caught_up(partitions))
@@ -95,25 +97,20 @@ class Merger:
         if not self._state.flush(0):
             self.busy = True
             return
-        if monitor.revision != self._revision:
-            self._revision, self._shared = monitor.revision, monitor.shared()
-            self._state.write("reference", self._shared)
-        age = now - self._saved_at
-        if self._sink.urgent or age > self._config.checkpoint_every.total_seconds():
-            if (
-                self.driver.changed
-                or age > _IDLE_SAVE_SECONDS
-                or self._outputs != self._sink.dump()
-            ):
-                self.save(0.02)
+        self._publish("secrets", SECRETS, monitor.evaluator.state.secrets)
+        self._publish("reference", REFERENCE, monitor.evaluator.reference)
+        if self._checkpointer.due:
+            if self._checkpointer.stale or now - self._saved_at > _IDLE_SAVE_SECONDS:
+                self.save(FLUSH_SECONDS)
             else:
-                self.checkpoint_time, self._sink.urgent = time.time(), False
+                self._checkpointer.postpone()
+                self._checkpointer.up_to_date()
         if absorbed or now - self._progress_at > _PROGRESS_SECONDS:
             self._progress_at = now
             window = monitor.status().window
-            sampled = min(1.0, MOST_ROWS / max(1, window["size"])) if window else 1.0
+            sampled = min(1.0, FIT_ROWS / max(1, window.size)) if window else 1.0
             progress = Progress(self._ledger.progress(), sampled)
-            self._state.write("progress", msgspec.msgpack.encode(progress))
+            self._state.write("progress", PROGRESS.write(progress))
         self._answer()
 
     def _absorb(self, partitions: list[int]) -> bool:
@@ -121,36 +118,29 @@ class Merger:
         while time.monotonic() < deadline and not (monitor.blocked or self._sink.backpressure):
             if (pane := self._ledger.pop(partitions)) is None:
                 break
-            self.driver.emit(monitor.absorb(codec.decode(pane, Pane), time.time()))
+            self.driver.emit(monitor.absorb(PANE.read(pane), time.time()))
             absorbed = True
         return absorbed
 
     def _answer(self) -> None:
-        for order, result in self.driver.done:
-            answer = Answer(self._requests.pop(id(order)))
+        for command, result in self.driver.done:
+            answer = Answer(self._requests.pop(id(command)))
             if isinstance(result, Exception):
                 answer.error = str(result)
             else:
                 answer.events = result
-            self._state.write("answer", msgspec.json.encode(answer))
+            self._state.write("answer", ANSWER.write(answer))
         self.driver.done = []
 
     def save(self, timeout: float) -> bool:
-        if self.driver.monitor.blocked or not self._sink.flush(timeout):
-            return False
         position = self._panes.position
         account = self._ledger.account(position, self._panes.assembler.reread_from(position))
-        self._outputs = self._sink.dump()
-        checkpoint = Checkpoint(
-            Place(self._config.topic),
-            self.driver.dump(),
-            self._outputs,
-            msgspec.msgpack.encode(account),
-        )
-        self._state.write("checkpoint", checkpoints.encode(checkpoint))
-        self._saved_at, self.checkpoint_time = time.monotonic(), time.time()
-        self._sink.urgent = False
-        return True
+        ledger = ACCOUNT.write(account)
+        if checkpoint := self._checkpointer.take(Position(self._config.topic), timeout, ledger):
+            self._state.write("checkpoint", checkpoints.encode(checkpoint))
+            self._saved_at = time.monotonic()
+            self._checkpointer.up_to_date()
+        return checkpoint is not None
 
     def close(self) -> None:
         self._panes.close()

@@ -11,29 +11,41 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import msgspec
-
-from whydrift.cluster.journal import Entry, Reader, Writer
-from whydrift.cluster.ledger import Account, Ledger, Shipment, enter
-from whydrift.cluster.merger import Answer, Merger, Progress, Request
-from whydrift.cluster.shipper import Shipper, pane_ends
+from whydrift.cluster.entries import (
+    ACCOUNT,
+    ANSWER,
+    PROGRESS,
+    REQUEST,
+    SECRETS,
+    SHIPMENT,
+    Account,
+    Request,
+)
+from whydrift.cluster.journal import Entry, JournalReader, JournalWriter
+from whydrift.cluster.ledger import Ledger, enter
+from whydrift.cluster.merger import Merger
+from whydrift.cluster.shipper import Shipper
 from whydrift.cluster.topics import PANES_CONFIG, STATE_CONFIG, cluster_topics
 from whydrift.config.model import MonitorConfig
-from whydrift.daemon.driver import ORDER_SECONDS, Driver, Order, restore
-from whydrift.daemon.feed import MOST_ROWS, Feed
-from whydrift.daemon.mode import JOINING
-from whydrift.daemon.sink import Sink
 from whydrift.data.batch import Batch
-from whydrift.engine.monitor import Monitor
+from whydrift.engine.scorer import Scorer
 from whydrift.engine.status import Status
 from whydrift.errors import RunError, UsageError
 from whydrift.kafka.admin import EARLIEST, LATEST
 from whydrift.kafka.clients import open_client
 from whydrift.kafka.settings import KafkaConfig
-from whydrift.plugins import load_plugin
-from whydrift.state import checkpoint as checkpoints
-from whydrift.state.checkpoint import Checkpoint, Place
-from whydrift.state.store import Store
+from whydrift.privacy.policy import Secrets
+from whydrift.privacy.redaction import all_masked
+from whydrift.reference.model import REFERENCE, Reference
+from whydrift.runtime.checkpointer import FLUSH_SECONDS
+from whydrift.runtime.driver import COMMAND_SECONDS, Command, Driver, restore
+from whydrift.runtime.feed import BATCH_TUPLES, Feed
+from whydrift.runtime.mode import JOINING
+from whydrift.runtime.sink import Sink
+from whydrift.storage import checkpoint as checkpoints
+from whydrift.storage.checkpoint import Checkpoint, Position
+from whydrift.storage.store import Store
+from whydrift.windows.assigner import shipping_ends
 
 _SHIP_SECONDS = 0.1
 _IDLE_SHIP_SECONDS = 0.5
@@ -52,10 +64,9 @@ class Replica:
     def __init__(self, config: MonitorConfig, kafka: KafkaConfig, folder: Path, sink: Sink) -> None:
         self._config, self._kafka, self._folder, self._sink = config, kafka, folder, sink
         self._topics = cluster_topics(kafka, config.name)
-        self.place = Place(config.topic, lineage="cluster")
-        detector = load_plugin("detector", config.change_detector)
-        self._checker = Monitor(config, detector, deferred=True)
-        self._adopted = self._checking = self._connected = self._unflushed = False
+        self.position = Position(config.topic, lineage="cluster")
+        self._scorer, self._others = Scorer(config), Secrets()
+        self._adopted = self._connected = self._unflushed = False
         self._saved: list[bytes] = []
         self._shipped: dict[int, int] = {}
         self._shipper: Shipper | None = None
@@ -65,8 +76,8 @@ class Replica:
         self._ship_at = self._commit_at = self._heard = 0.0
         self._committing = False
         self._sampled = 1.0
-        self._asked: dict[str, Order] = {}
-        self._done: list[tuple[Order, Any]] = []
+        self._asked: dict[str, Command] = {}
+        self._done: list[tuple[Command, Any]] = []
         self._resources = ExitStack()
 
     def connect(self) -> None:
@@ -75,8 +86,8 @@ class Replica:
         self._admin = keep(closing(self._client.admin()))
         self._admin.ensure_topic(topics.panes, 1, PANES_CONFIG)
         self._admin.ensure_topic(topics.state, 1, STATE_CONFIG)
-        self._panes = keep(closing(Writer(self._client, topics.panes)))
-        self._state = keep(closing(Writer(self._client, topics.state)))
+        self._panes = keep(closing(JournalWriter(self._client, topics.panes)))
+        self._state = keep(closing(JournalWriter(self._client, topics.state)))
         self._news = keep(closing(self._reader(topics.state, self._offset(topics.state, EARLIEST))))
         self._saved, self._connected, self._heard = [], True, time.monotonic()
         self._hear_all()
@@ -90,8 +101,10 @@ class Replica:
     def _offset(self, topic: str, at: int) -> int:
         return self._admin.offsets(topic, [0], at)[0]
 
-    def _reader(self, topic: str, offset: int) -> Reader:
-        return Reader(self._client.consumer(topic, self._kafka.group(self._config.name)), offset)
+    def _reader(self, topic: str, offset: int) -> JournalReader:
+        return JournalReader(
+            self._client.consumer(topic, self._kafka.group(self._config.name)), offset
+        )
 
     def _hear_all(self) -> None:
         reference = None
@@ -105,25 +118,30 @@ class Replica:
 
     def _hear(self, entry: Entry) -> None:
         self._heard = time.monotonic()
-        if not self._merger:
+        if self._merger:
+            self._merger.saw(entry)
+        else:
             self._state.slots[entry.kind] = entry.slot
         if entry.kind == "checkpoint":
             self._saved = [entry.data, *self._saved[:1]]
         elif entry.kind == "reference":
-            self._checker.adopt(entry.data)
-            self._adopted, self._checking = True, self._checker.status().reference is not None
-            if self._merger:
-                self._merger.saw_reference(entry.data)
+            self._use(REFERENCE.read(entry.data) if entry.data else None)
+            self._adopted = True
+        elif entry.kind == "secrets":
+            self._others = SECRETS.read(entry.data)
+            self._use(self._scorer.reference)
         elif entry.kind == "progress" and self._shipper:
-            progress = msgspec.msgpack.decode(entry.data, type=Progress)
+            progress = PROGRESS.read(entry.data)
             self._shipper.absorbed(progress.done)
             self._sampled = progress.sampled
-        elif entry.kind == "answer":
-            answer = msgspec.json.decode(entry.data, type=Answer)
-            if order := self._asked.pop(answer.id, None):
-                self._done.append(
-                    (order, UsageError(answer.error) if answer.error else answer.events)
-                )
+        elif entry.kind == "answer" and self._asked:
+            answer = ANSWER.read(entry.data)
+            if command := self._asked.pop(answer.id, None):
+                events = all_masked(answer.events, self._scorer.status().policy)
+                self._done.append((command, UsageError(answer.error) if answer.error else events))
+
+    def _use(self, reference: Reference | None) -> None:
+        self._scorer.use(reference, self._config, Secrets.of(self._config) | self._others)
 
     @property
     def checkpoint(self) -> Checkpoint | None:
@@ -168,7 +186,7 @@ class Replica:
                 if merger:
                     merger.take(entry)
                 if entry.kind == "shipment" and entry.last >= ahead.position:
-                    enter(ahead, msgspec.msgpack.decode(entry.data, type=Shipment))
+                    enter(ahead, SHIPMENT.read(entry.data))
             if merger:
                 self._merger = merger
                 stack.pop_all()
@@ -176,9 +194,7 @@ class Replica:
         self._resume_after(ahead, partitions)
 
     def _account(self, checkpoint: Checkpoint | None) -> Account:
-        account = (
-            msgspec.msgpack.decode(checkpoint.ledger, type=Account) if checkpoint else Account()
-        )
+        account = ACCOUNT.read(checkpoint.ledger) if checkpoint else Account()
         panes_id = self._admin.require(self._topics.panes).id
         if panes_id != account.panes_id:
             account = Account(account.shipped, account.followed, panes_id=panes_id)
@@ -196,21 +212,23 @@ class Replica:
             return store.load()
 
     def _resume_after(self, account: Account, partitions: list[int]) -> None:
-        place, topic_id = self.place, self._admin.require(self._config.topic).id
+        position, topic_id = self.position, self._admin.require(self._config.topic).id
         recreated = bool(account.shipped.keys() - {topic_id})
         self._shipped = account.shipped.get(topic_id, {})
-        place.topic_id = topic_id if self._shipped or not recreated else next(iter(account.shipped))
+        position.topic_id = (
+            topic_id if self._shipped or not recreated else next(iter(account.shipped))
+        )
         for p in partitions:
-            place.offsets.pop(p, None)
-            place.followed.pop(p, None)
+            position.offsets.pop(p, None)
+            position.followed.pop(p, None)
             if p in self._shipped or recreated:
-                place.offsets[p] = self._shipped.get(p, 0)
+                position.offsets[p] = self._shipped.get(p, 0)
             if p in account.followed:
-                place.followed[p] = account.followed[p]
+                position.followed[p] = account.followed[p]
 
     def gained(self) -> None:
-        start = {p: self.place.offsets[p] for p in self._held}
-        self._shipper = Shipper(self.place.topic_id, start, self._shipped) if start else None
+        start = {p: self.position.offsets[p] for p in self._held}
+        self._shipper = Shipper(self.position.topic_id, start, self._shipped) if start else None
         self._shipped, self._commit_at, self._committing = {}, 0.0, False
 
     def losing(self, partitions: list[int], lost: bool) -> None:
@@ -258,13 +276,15 @@ class Replica:
         shipper = self._shipper
         if not (shipper and self._adopted) or self._unflushed or shipper.bytes_ahead > _BYTES_AHEAD:
             return 0
-        return MOST_ROWS if self._checking else max(0, _UNCHECKED_AHEAD - shipper.tuples_ahead)
+        if self._scorer.reference is None:
+            return max(0, _UNCHECKED_AHEAD - shipper.tuples_ahead)
+        return BATCH_TUPLES
 
     def take(self, batch: Batch, feed: Feed) -> None:
         assert self._shipper
         left = feed.lag + len(batch)
-        ends = pane_ends(batch.time, self._config.window)
-        events, panes = self._checker.check(batch, ends, self._sampled)
+        ends = shipping_ends(batch.time, self._config.window.size)
+        events, panes = self._scorer.check(batch, ends, self._sampled)
         self._sink.emit(events)
         for pane in panes:
             left -= pane.count
@@ -280,7 +300,7 @@ class Replica:
         if self._merger:
             self._merger.turn(feed.topic.partitions)
         if self._committing and not feed.uncommitted:
-            self._committing, self.place.followed = False, {}
+            self._committing, self.position.followed = False, {}
         shipper, now = self._shipper, time.monotonic()
         if not self._panes.flush(0) or shipper is None:
             return
@@ -289,44 +309,45 @@ class Replica:
             self._commit_at = now + self._config.checkpoint_every.total_seconds()
             self._committing = True
         if now - self._ship_at > (_SHIP_SECONDS if shipper.parcels else _IDLE_SHIP_SECONDS):
-            self._ship(0.02)
+            self._ship(FLUSH_SECONDS)
 
     def _ship(self, timeout: float) -> bool:
         assert self._shipper
         self._unflushed = not self._sink.flush(timeout)
         if self._unflushed:
             return False
-        shipment, feed = self._shipper.pack(self.place.offsets), self._feed
+        shipment, feed = self._shipper.pack(self.position.offsets), self._feed
         shipment.behind = feed is None or feed.lag > 0
         shipment.caught_up = feed is not None and feed.caught_up
-        shipment.followed = {p: o for p, o in self.place.followed.items() if p in shipment.end}
-        self._panes.write("shipment", msgspec.msgpack.encode(shipment))
+        shipment.followed = {p: o for p, o in self.position.followed.items() if p in shipment.end}
+        shipment.secrets = Secrets.of(self._config)
+        self._panes.write("shipment", SHIPMENT.write(shipment))
         self._ship_at = time.monotonic()
         return True
 
-    def order(self, order: Order) -> None:
-        if not order.answer.set_running_or_notify_cancel():
+    def command(self, command: Command) -> None:
+        if not command.answer.set_running_or_notify_cancel():
             return
-        if order.action == "export":
+        if command.action == "export":
             try:
-                self._done.append((order, self._checker.export_reference()))
+                self._done.append((command, self._scorer.export_reference()))
             except UsageError as error:
-                self._done.append((order, error))
+                self._done.append((command, error))
         elif self._connected:
             request = Request(
-                uuid.uuid4().hex, order.action, order.data, time.time() + ORDER_SECONDS
+                uuid.uuid4().hex, command.action, command.data, time.time() + COMMAND_SECONDS
             )
-            self._asked[request.id] = order
-            self._panes.write("request", msgspec.msgpack.encode(request))
+            self._asked[request.id] = command
+            self._panes.write("request", REQUEST.write(request))
         else:
-            self._done.append((order, RunError("this replica is not connected to the broker")))
+            self._done.append((command, RunError("this replica is not connected to the broker")))
 
-    def answers(self) -> list[tuple[Order, Any]]:
+    def answers(self) -> list[tuple[Command, Any]]:
         done, self._done = self._done, []
         return done
 
     def status(self) -> Status:
-        own = self._checker.status()
+        own = self._scorer.status()
         return (
             replace(self._merger.driver.monitor.status(), totals=own.totals)
             if self._merger

@@ -4,28 +4,8 @@ import uuid
 from collections import deque
 from collections.abc import Mapping
 
-import numpy as np
-
-from whydrift.cluster.ledger import Parcel, Shipment
-from whydrift.data.arrays import Floats
-from whydrift.drift.panes import Pane
-from whydrift.engine import codec
-from whydrift.engine.settings import WindowSettings
-
-_PANES_A_WINDOW = 16
-
-
-def pane_ends(times: Floats, window: WindowSettings) -> list[int]:
-    """Cuts a batch into small parts of a window, so that every window mixes all the replicas."""
-    size = window.size
-    rows, seconds = 1000, 60.0
-    if size is not None:
-        rows, seconds = (size, 0.0) if isinstance(size, int) else (0, size.total_seconds())
-    times, ends = np.sort(np.nan_to_num(times)), [0]
-    while (start := ends[-1]) < len(times):
-        by_time = int(np.searchsorted(times, times[start] + seconds / _PANES_A_WINDOW))
-        ends.append(min(len(times), max(start + 1, start + rows // _PANES_A_WINDOW, by_time)))
-    return ends[1:]
+from whydrift.cluster.entries import PANE, Parcel, Shipment
+from whydrift.windows.panes import Pane
 
 
 class Shipper:
@@ -43,7 +23,7 @@ class Shipper:
 
     def add(self, pane: Pane, left: int) -> None:
         """`left` is the number of messages that wait behind it."""
-        data = codec.encode(pane)
+        data = PANE.write(pane)
         self._tuples += pane.count
         self._bytes += len(data)
         self.tuples_ahead += pane.count

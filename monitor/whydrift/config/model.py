@@ -4,15 +4,14 @@ import re
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import Field, SerializeAsAny, ValidationInfo, field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
-from whydrift.decode.formats import FormatSettings, format_class
-from whydrift.decode.settings import CsvSettings
-from whydrift.engine.settings import Duration, MonitorSettings, Section, parse_duration
+from whydrift.decode.settings import SourceSettings
 from whydrift.kafka.settings import KafkaConfig
-from whydrift.metrics.settings import MetricsSettings
 from whydrift.outputs.settings import DEFAULT_OUTPUTS, OutputEntry, check_outputs
-from whydrift.web.settings import UiSettings
+from whydrift.settings.metrics import MetricsSettings
+from whydrift.settings.section import Duration, Section, parse_duration
+from whydrift.settings.ui import UiSettings
 
 __all__ = ["Config", "KafkaConfig", "MonitorConfig"]
 
@@ -21,21 +20,11 @@ _NAME = r"^[A-Za-z0-9._-]{1,249}$"
 Name = Annotated[str, Field(pattern=_NAME)]
 
 
-class MonitorConfig(MonitorSettings):
+class MonitorConfig(SourceSettings):
     topic: Name
     """The topic to watch."""
     name: Name = "stream"
     """What events, metrics and the page call this monitor. The topic's name unless given."""
-    format: str = "json"
-    """json, avro, protobuf, or a plugin's name."""
-    format_options: SerializeAsAny[FormatSettings] = Field(
-        default_factory=FormatSettings, validate_default=True
-    )
-    """The format's own keys, such as `schema_file` or `registry`."""
-    path: str | None = Field(default=None, min_length=1)
-    """Where the record lies inside each message, such as `payload.after`."""
-    csv: CsvSettings = CsvSettings()
-    """How to read a CSV or TSV file that is ambiguous."""
     cluster: bool = False
     """Share the partitions and the state among replicas."""
     checkpoint_every: Duration = parse_duration("5s")
@@ -56,20 +45,6 @@ class MonitorConfig(MonitorSettings):
         if name in (".", ".."):
             raise ValueError("should be a name, such as flights")
         return name
-
-    @field_validator("format")
-    @classmethod
-    def _is_installed(cls, name: str) -> str:
-        format_class(name)
-        return name
-
-    @field_validator("format_options", mode="before")
-    @classmethod
-    def _fit_the_format(cls, options: Any, info: ValidationInfo) -> Any:
-        if "format" not in info.data:
-            return FormatSettings()
-        given = {} if type(options) is FormatSettings else options
-        return format_class(info.data["format"]).Settings.model_validate(given)
 
     @model_validator(mode="after")
     def _outputs_fit(self) -> Self:

@@ -1,1 +1,1 @@
-"""The long-running process: a thread for each monitor, from Kafka to the outputs."""
+"""The process that `whydrift run` starts: monitors, servers and reloading."""

@@ -6,19 +6,24 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from whydrift.cluster.replica import Replica
 from whydrift.config.load import load_config
 from whydrift.config.model import Config, MonitorConfig
-from whydrift.daemon.control import Report, Subscriber
-from whydrift.daemon.driver import ORDER_SECONDS, Action, Order, restore
 from whydrift.daemon.preflight import check_broker, check_locally
-from whydrift.daemon.worker import FINISH_SECONDS, Worker
-from whydrift.engine.status import Event
 from whydrift.errors import RunError, UsageError
+from whydrift.events import AnyEvent
 from whydrift.metrics import server as metrics_server
-from whydrift.state.store import Store
+from whydrift.runtime.control import Report, Subscriber
+from whydrift.runtime.driver import COMMAND_SECONDS, Command, Verb, restore
+from whydrift.runtime.mode import Mode
+from whydrift.runtime.sink import Sink
+from whydrift.runtime.solo import Solo
+from whydrift.runtime.worker import FINISH_SECONDS, Worker
+from whydrift.storage.store import Store
 from whydrift.web import server as web_server
 
 log = logging.getLogger(__name__)
@@ -51,7 +56,9 @@ class Daemon:
     def run(self) -> None:
         check_locally(self._config)
         try:
-            self._workers = {m.name: self._hire(m, self._config) for m in self._config.monitors}
+            self._workers = {
+                m.name: self._create_worker(m, self._config) for m in self._config.monitors
+            }
             for name in _SERVERS:
                 self._serve(name, self._config)
             for worker in self._workers.values():
@@ -59,7 +66,7 @@ class Daemon:
             self.started.set()
             self._supervise()
         finally:
-            unsaved = _dismiss(list(self._workers.values()))
+            unsaved = _stop_workers(list(self._workers.values()))
             for opened in (*self._servers.values(), *self._stores.values()):
                 opened.close()
         if unsaved:
@@ -69,13 +76,14 @@ class Daemon:
             )
         log.info("stopped")
 
-    def _hire(self, monitor: MonitorConfig, config: Config) -> Worker:
+    def _create_worker(self, monitor: MonitorConfig, config: Config) -> Worker:
         folder = config.state_dir / monitor.name
-        if monitor.cluster:
-            return Worker(monitor, config.kafka, folder, self._subscribers)
-        if monitor.name not in self._stores:
-            self._stores[monitor.name] = Store(folder)
-        return Worker(monitor, config.kafka, self._stores[monitor.name], self._subscribers)
+        make_mode: Callable[[Sink], Mode] = partial(Replica, monitor, config.kafka, folder)
+        if not monitor.cluster:
+            if monitor.name not in self._stores:
+                self._stores[monitor.name] = Store(folder)
+            make_mode = partial(Solo, monitor, self._stores[monitor.name])
+        return Worker(monitor, config.kafka, make_mode, self._subscribers)
 
     def _serve(self, name: str, config: Config) -> None:
         title, start = _SERVERS[name]
@@ -132,13 +140,13 @@ class Daemon:
                 if getattr(config, name) != getattr(old, name):
                     undo.callback(self._serve_anew, name, old)
                     self._serve_anew(name, config)
-            _dismiss(list(self._workers.values()))
+            _stop_workers(list(self._workers.values()))
             if stuck := [w for w in self._workers.values() if w.thread.is_alive()]:
                 # Two threads must never share a monitor's folder.
                 self.stop()
                 raise RunError(f"{stuck[0].config.name} is stuck, so the daemon stops")
-            undo.callback(self._staff, old)
-            self._staff(config)
+            undo.callback(self._start_workers, old)
+            self._start_workers(config)
             undo.pop_all()
         self._config = config
 
@@ -147,8 +155,8 @@ class Daemon:
             server.close()
         self._serve(name, config)
 
-    def _staff(self, config: Config) -> None:
-        self._workers = {m.name: self._hire(m, config) for m in config.monitors}
+    def _start_workers(self, config: Config) -> None:
+        self._workers = {m.name: self._create_worker(m, config) for m in config.monitors}
         for name in self._stores.keys() - self._workers.keys():
             self._stores.pop(name).close()
         for worker in self._workers.values():
@@ -163,16 +171,16 @@ class Daemon:
     def subscribe(self, subscriber: Subscriber) -> None:
         self._subscribers.append(subscriber)
 
-    def accept(self, name: str) -> list[Event]:
+    def accept(self, name: str) -> list[AnyEvent]:
         return list(self._ask(name, "accept"))
 
-    def rollback(self, name: str) -> list[Event]:
+    def rollback(self, name: str) -> list[AnyEvent]:
         return list(self._ask(name, "rollback"))
 
     def export_reference(self, name: str) -> bytes:
         return bytes(self._ask(name, "export"))
 
-    def import_reference(self, name: str, data: bytes) -> list[Event]:
+    def import_reference(self, name: str, data: bytes) -> list[AnyEvent]:
         return list(self._ask(name, "import", data))
 
     def _worker(self, name: str) -> Worker:
@@ -180,17 +188,17 @@ class Daemon:
             return worker
         raise UsageError(f"no monitor is called {name!r}; use one of {', '.join(self._workers)}")
 
-    def _ask(self, name: str, action: Action, data: bytes = b"") -> Any:
-        order = Order(action, data)
-        self._worker(name).orders.put(order)
+    def _ask(self, name: str, action: Verb, data: bytes = b"") -> Any:
+        command = Command(action, data)
+        self._worker(name).commands.put(command)
         try:
-            return order.answer.result(ORDER_SECONDS)
+            return command.answer.result(COMMAND_SECONDS)
         except TimeoutError:
-            outcome = "nothing was changed" if order.answer.cancel() else "it may yet take effect"
+            outcome = "nothing was changed" if command.answer.cancel() else "it may yet take effect"
             raise RunError(f"{name} did not answer in time; {outcome}") from None
 
 
-def _dismiss(workers: list[Worker]) -> list[str]:
+def _stop_workers(workers: list[Worker]) -> list[str]:
     """Stops them all at once, and names those whose state was not saved."""
     for worker in workers:
         worker.stop()

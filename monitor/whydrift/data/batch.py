@@ -1,7 +1,7 @@
 """Tuples as they arrive: one column a field, before any field has a role."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -80,6 +80,9 @@ class Batch:
         """Some of the tuples, without the rejections and tombstones."""
         columns = {name: column.take(rows) for name, column in self.columns.items()}
         return Batch(columns, self.partition[rows], self.offset[rows], self.time[rows])
+
+    def renamed(self, names: Mapping[str, str]) -> "Batch":
+        return replace(self, columns={names.get(n, n): c for n, c in self.columns.items()})
 
     def without(self, names: Iterable[str]) -> "Batch":
         dropped = self.columns.keys() & names

@@ -3,7 +3,6 @@
 import json
 import math
 import re
-from collections.abc import Iterable
 
 import numpy as np
 
@@ -14,12 +13,6 @@ _NUMBER = re.compile(
     r"\s*[+-]?(?:(?:\d++(?:\.\d*+)?|\.\d++)(?:e[+-]?\d++)?|inf(?:inity)?)\s*", re.I | re.ASCII
 )
 _LIST = re.compile(r"\s*\[[-+.,\w\s]*+\]\s*", re.ASCII)
-
-
-def covers(names: Iterable[str], field: str) -> bool:
-    """Whether `field` is one of `names`, or lies inside one, in any letter case."""
-    folded = field.strip().casefold() + "."
-    return any(folded.startswith(name.strip().casefold() + ".") for name in names)
 
 
 def number_in(text: str | None) -> float:

@@ -6,6 +6,7 @@ import numpy as np
 
 from whydrift.data.arrays import Floats
 
+# In spreads. Between these, squares and their sums keep their digits in float32.
 _FARTHEST = 1e4
 _FINEST = 1e-4
 

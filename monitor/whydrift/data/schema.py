@@ -11,7 +11,7 @@ import numpy as np
 
 from whydrift.data.arrays import Bools, Ints
 from whydrift.data.batch import Batch, Column
-from whydrift.data.readings import covers
+from whydrift.data.names import covers, match_name
 from whydrift.data.roles import ALWAYS_MISSING, Role, assign_roles
 from whydrift.data.table import MISSING, UNSEEN, Table
 from whydrift.data.values import as_labels, usable_numbers
@@ -72,7 +72,8 @@ class Schema:
         absent: Bools = np.vstack([np.isnan(table.numbers[self.starts]), table.codes == MISSING])
         return absent & ~table.faulty
 
-    def encode(self, batch: Batch) -> Table:
+    def encode(self, batch: Batch, mute: Bools | None = None) -> Table:
+        """mute: (a,) the attributes to treat as missing."""
         size = len(batch)
         numbers = np.empty((len(self.owner), size))
         codes = np.empty((len(self.vocabularies), size), np.intp)
@@ -85,19 +86,8 @@ class Schema:
         for row, (name, known) in enumerate(zip(self.vocabularies, self._codes, strict=True)):
             labels = as_labels(batch.columns.get(name, _ABSENT), size)
             codes[row] = np.fromiter(map(known.get, labels, repeat(UNSEEN)), np.intp, size)
-        return Table(numbers, codes, faulty)
-
-
-def match_name(name: str, known: Collection[str]) -> str:
-    """`name` as `known` spells it, if just one of them differs only in case and spacing."""
-    if name in known:
-        return name
-    alike = [other for other in known if _folded(other) == _folded(name)]
-    return alike[0] if len(alike) == 1 else name
-
-
-def _folded(name: str) -> str:
-    return "_".join(normalize("NFC", name).casefold().split())
+        table = Table(numbers, codes, faulty)
+        return table if mute is None or not mute.any() else table.hiding(mute[:, None], self.owner)
 
 
 def learn_schema(rows: Batch, declared: Mapping[str, Role]) -> Schema:

@@ -11,6 +11,7 @@ from whydrift.data.batch import Column
 from whydrift.data.readings import number_in
 from whydrift.decode.settings import CsvSettings
 from whydrift.errors import UsageError
+from whydrift.privacy.policy import Policy
 
 _MISSING = ("NULL", "null", "NaN", "nan", "#N/A", "\\N", "<NA>", "NaT")
 # These may be categories too: NA is Namibia.
@@ -54,10 +55,10 @@ class Cells:
     """Reads one file's columns, batch after batch, keeping each one's decimal mark."""
 
     def __init__(
-        self, file: str, settings: CsvSettings, delimiter: str, verbatim: set[str]
+        self, file: str, settings: CsvSettings, delimiter: str, verbatim: set[str], policy: Policy
     ) -> None:
         """`verbatim` columns are declared to hold labels, in which 1.50 is not 1.5."""
-        self._file = file
+        self._file, self._policy = file, policy
         self._settings = settings
         self._delimiter = delimiter
         self._verbatim = verbatim
@@ -101,8 +102,9 @@ class Cells:
             return others.pop()
         if any(could_be_number(c.strip()) and ("," in c or "." in c) for c in set(cells)):
             raise UsageError(
-                f"{self._file}: in column {name!r}, a number such as 1,234 or 1.234 could have a "
-                "decimal mark or a thousands separator; set csv.decimal to '.' or ','"
+                f"{self._file}: in column {self._policy.name(name)!r}, a number such as 1,234 or "
+                "1.234 could have a decimal mark or a thousands separator; "
+                "set csv.decimal to '.' or ','"
             )
         return "."
 
@@ -141,7 +143,7 @@ class Cells:
         elif texts and not self._warned and not bare.keys().isdisjoint(_DOUBTFUL):
             self._warned = True
             message = "%s: NA in column %r is read as missing; to keep it, declare it categorical"
-            log.warning(message, self._file, name)
+            log.warning(message, self._file, self._policy.name(name))
         if not texts:
             return Column()
         return Column(texts=np.fromiter(map(texts.get, cells), object, len(cells)))

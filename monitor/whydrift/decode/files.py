@@ -12,9 +12,9 @@ from typing import IO, cast
 
 import numpy as np
 
-from whydrift.config.model import MonitorConfig
 from whydrift.data.batch import Batch, Rejection, concat
 from whydrift.decode.lines import read_lines
+from whydrift.decode.settings import SourceSettings
 from whydrift.decode.tables import read_table
 from whydrift.decode.times import SPELLINGS, EventClock
 from whydrift.errors import UsageError
@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 
 
 def read_batches(
-    path: Path | str, monitor: MonitorConfig, progress: Progress | None = None
+    path: Path | str, monitor: SourceSettings, progress: Progress | None = None
 ) -> Iterator[Batch]:
     """The file's rows in order. `progress` is told the share of the file that has been read."""
     for index, batch in enumerate(_read(Path(path), monitor, progress or (lambda _: None))):
@@ -43,7 +43,7 @@ def read_batches(
         yield batch
 
 
-def read_reference(path: Path | str, monitor: MonitorConfig) -> Batch:
+def read_reference(path: Path | str, monitor: SourceSettings) -> Batch:
     """The whole file or, of a long one, evenly spaced runs of rows.
 
     Runs, and not single rows, because the window verdict learns from how neighbours are alike.
@@ -61,7 +61,7 @@ class _NoTuples(UsageError):
     """Nothing at the start of a file could be read."""
 
 
-def _thinned(path: Path, monitor: MonitorConfig) -> Batch:
+def _thinned(path: Path, monitor: SourceSettings) -> Batch:
     kept: list[Batch] = []
     sizes: list[int] = []
     stride, rows, rejected = 1, 0, 0
@@ -96,7 +96,7 @@ def _size(batch: Batch) -> int:
     return size
 
 
-def _read(path: Path, monitor: MonitorConfig, progress: Progress) -> Iterator[Batch]:
+def _read(path: Path, monitor: SourceSettings, progress: Progress) -> Iterator[Batch]:
     try:
         batches = _by_suffix(path, monitor, progress)
         first = next(batches, None)
@@ -114,7 +114,7 @@ def _read(path: Path, monitor: MonitorConfig, progress: Progress) -> Iterator[Ba
         raise UsageError(f"can't read {path}: {error.strerror or 'it is damaged'}") from None
 
 
-def _by_suffix(path: Path, monitor: MonitorConfig, progress: Progress) -> Iterator[Batch]:
+def _by_suffix(path: Path, monitor: SourceSettings, progress: Progress) -> Iterator[Batch]:
     name = path.name.lower()
     suffix = Path(name.removesuffix(".gz")).suffix
     with ExitStack() as stack:

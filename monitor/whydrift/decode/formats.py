@@ -4,8 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, ClassVar, Literal
 
-from whydrift.engine.settings import Section
 from whydrift.plugins import load_plugin
+from whydrift.settings.section import Section
 
 Reason = Literal[
     "empty",

@@ -11,8 +11,8 @@ from whydrift.decode.columns import column_of
 from whydrift.decode.formats import Unreadable
 from whydrift.decode.records import Flattener, columns_of
 from whydrift.decode.times import EventClock
-from whydrift.engine.settings import MonitorSettings
 from whydrift.errors import UsageError
+from whydrift.settings.monitor import MonitorSettings
 
 _DEFAULTS = MonitorSettings()
 

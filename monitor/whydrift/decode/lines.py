@@ -6,15 +6,15 @@ from typing import IO
 
 import numpy as np
 
-from whydrift.config.model import MonitorConfig
 from whydrift.data.batch import Batch
 from whydrift.decode import limits
 from whydrift.decode.formats import FormatSettings, format_class
 from whydrift.decode.messages import Decoder
+from whydrift.decode.settings import SourceSettings
 from whydrift.errors import UsageError
 
 
-def read_lines(source: IO[bytes], file: str, monitor: MonitorConfig) -> Iterator[Batch]:
+def read_lines(source: IO[bytes], file: str, monitor: SourceSettings) -> Iterator[Batch]:
     json = format_class("json")(FormatSettings())
     decoder = Decoder(json, monitor)
     groups = _groups(source)

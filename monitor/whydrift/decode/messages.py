@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from whydrift.config.model import MonitorConfig
 from whydrift.data.arrays import Floats, Ints
 from whydrift.data.batch import Batch, Column, Rejection, concat
 from whydrift.decode import limits
 from whydrift.decode.formats import Format, NotNow, Unreadable, format_class
 from whydrift.decode.names import Names
 from whydrift.decode.records import Fields, Flattener, columns_of
-from whydrift.decode.shapes import Reader, Shape
+from whydrift.decode.settings import SourceSettings
+from whydrift.decode.shapes import CompiledShape, Shape
 from whydrift.decode.times import EventClock
 
 __all__ = ["Decoder", "NotNow", "open_decoder"]
@@ -24,14 +24,14 @@ Payloads = Sequence[bytes | None]
 _TRIAL = 20_000
 
 
-def open_decoder(monitor: MonitorConfig) -> "Decoder":
+def open_decoder(monitor: SourceSettings) -> "Decoder":
     return Decoder(format_class(monitor.format)(monitor.format_options), monitor)
 
 
 class Decoder:
     """Usual messages go straight into Structs, and the rest through Python, to the same effect."""
 
-    def __init__(self, message_format: Format, monitor: MonitorConfig) -> None:
+    def __init__(self, message_format: Format, monitor: SourceSettings) -> None:
         attributes = monitor.attributes
         self._format = message_format
         self._flattener = Flattener(monitor, monitor.path)
@@ -39,7 +39,7 @@ class Decoder:
         self._names = Names(named, monitor.name)
         self._clock = EventClock(monitor)
         self._shape: Shape | None = Shape(self._flattener)
-        self._fast: tuple[Reader, Callable[[Any], Any]] | None = None
+        self._fast: tuple[CompiledShape, Callable[[Any], Any]] | None = None
         self._seen = self._usual = self._tried = 0
 
     def decode(self, payloads: Payloads, partition: Ints, offset: Ints, time: Floats) -> Batch:

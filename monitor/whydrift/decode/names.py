@@ -4,6 +4,7 @@ import logging
 from collections import Counter
 from collections.abc import Iterable
 
+from whydrift.data.names import folded
 from whydrift.decode.limits import MAX_FIELDS
 from whydrift.decode.records import Fields
 
@@ -23,7 +24,7 @@ class Names:
 
     def __init__(self, declared: Iterable[str], monitor: str) -> None:
         self.regular: set[str] = set()
-        self._declared = {name.strip().casefold() for name in declared}
+        self._declared = set(map(folded, declared))
         self._monitor = monitor
         self._rare: set[str] = set()
         self._sightings: Counter[str] = Counter()
@@ -57,7 +58,7 @@ class Names:
         if name in self._sightings or len(self._sightings) < _MAX_COUNTED:
             self._sightings[name] += 1
         common = self._sightings[name] >= _SIGHTINGS and len(self.regular) < MAX_FIELDS
-        declared = name.strip().casefold() in self._declared and len(self.regular) < 2 * MAX_FIELDS
+        declared = folded(name) in self._declared and len(self.regular) < 2 * MAX_FIELDS
         if common or declared:
             self.regular.add(name)
             self._rare.discard(name)

@@ -10,17 +10,17 @@ from typing import IO
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from whydrift.config.model import MonitorConfig
 from whydrift.data.batch import Batch
 from whydrift.decode import limits
 from whydrift.decode.formats import Unreadable
 from whydrift.decode.frames import from_arrow
 from whydrift.decode.records import Flattener
+from whydrift.decode.settings import SourceSettings
 from whydrift.errors import UsageError
 
 
 def read_parquet(
-    source: IO[bytes], file: str, monitor: MonitorConfig, progress: Callable[[float], object]
+    source: IO[bytes], file: str, monitor: SourceSettings, progress: Callable[[float], object]
 ) -> Iterator[Batch]:
     flattener = Flattener(monitor)
     with ExitStack() as stack:

@@ -5,11 +5,11 @@ from functools import lru_cache, partial
 from typing import Any
 
 from whydrift.data.batch import Column
-from whydrift.data.readings import covers
+from whydrift.data.names import covers
 from whydrift.decode import limits
 from whydrift.decode.columns import column_of
 from whydrift.decode.formats import Unreadable
-from whydrift.engine.settings import MonitorSettings
+from whydrift.settings.monitor import MonitorSettings
 
 Fields = dict[str, Any]
 

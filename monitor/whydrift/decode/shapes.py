@@ -42,7 +42,7 @@ class _Node:
     keys: dict[str, Any] = field(default_factory=dict)
 
 
-class Reader:
+class CompiledShape:
     """A node, compiled: its Struct, and the way from a list of those to columns."""
 
     def __init__(self, node: _Node) -> None:
@@ -55,10 +55,10 @@ class Reader:
             if not isinstance(kind, _Node):
                 fields.append((slot, kind, nan if kind is _NUMBER else None))
             elif node.prefix is None:
-                kind = Reader(kind)
+                kind = CompiledShape(kind)
                 fields.append((slot, kind.struct, msgspec.NODEFAULT))
             else:
-                kind = Reader(kind)
+                kind = CompiledShape(kind)
                 fields.append((slot, kind.struct | None, None))
             self._slots.append((f"{node.prefix}{key}", kind))
         self.struct: Any = msgspec.defstruct(
@@ -94,7 +94,7 @@ class Reader:
                 columns[name] = column_of(values)
             elif kind is _NULL:
                 columns[name] = Column()
-            elif isinstance(kind, Reader):
+            elif isinstance(kind, CompiledShape):
                 if not all(values):
                     empty = kind.struct()
                     values = [value or empty for value in values]
@@ -112,10 +112,10 @@ class Shape:
         self._extras = 0
         self._changed = False
 
-    def revised(self) -> Reader | None:
+    def revised(self) -> CompiledShape | None:
         """A new reader, if anything was learned since the last."""
         changed, self._changed = self._changed, False
-        return Reader(self._root) if changed else None
+        return CompiledShape(self._root) if changed else None
 
     def learn(self, message: dict[str, Any]) -> None:
         """Take in a message that gave a tuple."""

@@ -10,12 +10,14 @@ from typing import IO
 
 import numpy as np
 
-from whydrift.config.model import MonitorConfig
 from whydrift.data.batch import Batch, Rejection
+from whydrift.data.names import folded
 from whydrift.decode import limits
 from whydrift.decode.cells import Cells, could_be_number
 from whydrift.decode.records import Flattener
+from whydrift.decode.settings import SourceSettings
 from whydrift.errors import UsageError
+from whydrift.privacy.policy import Policy, Secrets
 
 _BLOCK = 1 << 16
 _HEAD_ROWS = 60
@@ -24,7 +26,7 @@ _SNIFFED_CHARACTERS = 20_000
 Row = list[str]
 
 
-def read_table(source: IO[bytes], file: str, monitor: MonitorConfig) -> Iterator[Batch]:
+def read_table(source: IO[bytes], file: str, monitor: SourceSettings) -> Iterator[Batch]:
     encoding = monitor.csv.encoding
     try:
         with io.TextIOWrapper(source, encoding, newline="") as text:
@@ -35,7 +37,7 @@ def read_table(source: IO[bytes], file: str, monitor: MonitorConfig) -> Iterator
 
 
 class _Table:
-    def __init__(self, text: IO[str], file: str, monitor: MonitorConfig) -> None:
+    def __init__(self, text: IO[str], file: str, monitor: SourceSettings) -> None:
         self._file = file
         self._monitor = monitor
         self._characters = 0
@@ -79,9 +81,10 @@ class _Table:
         names = self._names(header)
         width = max(index for index, cell in enumerate(header) if cell.strip()) + 1
         attributes = self._monitor.attributes
-        labels = {name.casefold() for name in attributes.categorical + attributes.display}
-        verbatim = {name for name in names.values() if name.casefold() in labels}
-        cells = Cells(self._file, self._monitor.csv, self._delimiter, verbatim)
+        labels = set(map(folded, attributes.categorical + attributes.display))
+        verbatim = {name for name in names.values() if folded(name) in labels}
+        policy = Policy.among(Secrets.of(self._monitor), names.values(), names.values())
+        cells = Cells(self._file, self._monitor.csv, self._delimiter, verbatim, policy)
 
         rows = chain(head[top + 1 :], rows)
         start, size = 0, limits.batch_rows(width)

@@ -11,8 +11,9 @@ import numpy as np
 
 from whydrift.data.arrays import Floats
 from whydrift.data.batch import Batch, Column
-from whydrift.data.readings import covers, number_in
-from whydrift.engine.settings import MonitorSettings
+from whydrift.data.names import covers, match_name
+from whydrift.data.readings import number_in
+from whydrift.settings.monitor import MonitorSettings
 
 SPELLINGS = "ISO 8601, such as 2024-01-31T10:15:00Z, or seconds, ms, µs or ns since 1970"
 _LATEST = datetime(3000, 1, 1, tzinfo=UTC).timestamp()
@@ -36,8 +37,7 @@ class EventClock:
         wanted = self._monitor.event_time
         if wanted is None or not len(batch):
             return batch
-        alike = (n for n in batch.columns if n.casefold() == wanted.strip().casefold())
-        name = wanted if wanted in batch.columns else next(alike, wanted)
+        name = match_name(wanted, batch.columns)
         time = seconds(batch.columns.get(name, Column()), len(batch))
         for partition in np.unique(batch.partition).tolist():
             rows = np.flatnonzero(batch.partition == partition)

@@ -7,7 +7,14 @@ from rich.console import Console
 from rich.text import Text
 
 from whydrift.demo.flights import Act
-from whydrift.engine.status import Event
+from whydrift.events import (
+    AnyEvent,
+    ExemplarsEvent,
+    IncidentEvent,
+    ReferenceEvent,
+    TupleEvent,
+    WindowEvent,
+)
 from whydrift.terminal import events as draw
 
 _SECONDS_BETWEEN_WINDOWS = 3.0
@@ -30,32 +37,32 @@ class Narrator:
         self._tuples_broken = act.fault == "miles"
         self._alerts_left = 3 if self._tuples_broken else 1
 
-    def tell(self, events: Iterable[Event]) -> None:
+    def tell(self, events: Iterable[AnyEvent]) -> None:
         show = self._console.print
         for event in events:
-            match event["type"]:
-                case "reference" if not event["provisional"]:
+            match event:
+                case ReferenceEvent() if not event.provisional:
                     show(draw.reference(event))
-                case "tuple" if self._alerts_left and self._in_this_act(event):
+                case TupleEvent() if self._alerts_left and self._in_this_act(event):
                     self._alerts_left -= 1
                     if not self._tuples_broken:
                         show("One of the rare odd flights in the real data:", style="dim")
-                    show(draw.alert(event, f"{event['partition']}/{event['offset']}"))
-                case "window":
+                    show(draw.alert(event, f"{event.partition}/{event.offset}"))
+                case WindowEvent():
                     self._window(event)
-                case "incident":
-                    self._wants_exemplars = event["state"] == "opened"
+                case IncidentEvent():
+                    self._wants_exemplars = event.state == "opened"
                     show(draw.incident(event))
-                case "exemplars" if self._wants_exemplars:
+                case ExemplarsEvent() if self._wants_exemplars:
                     self._wants_exemplars = False
                     show(draw.exemplars(event, self._console.width))
 
-    def _in_this_act(self, alert: Event) -> bool:
-        return bool(alert["offset"] >= self._act_offsets[alert["partition"]])
+    def _in_this_act(self, alert: TupleEvent) -> bool:
+        return alert.offset >= self._act_offsets[alert.partition]
 
-    def _window(self, event: Event) -> None:
-        if event["drift"] == self._drifting and time.monotonic() < self._window_due:
+    def _window(self, event: WindowEvent) -> None:
+        if event.drift == self._drifting and time.monotonic() < self._window_due:
             return
-        self._drifting = event["drift"]
+        self._drifting = event.drift
         self._window_due = time.monotonic() + _SECONDS_BETWEEN_WINDOWS
         self._console.print(draw.window(event))

@@ -16,7 +16,7 @@ from whydrift.demo.feed import Feed
 from whydrift.demo.flights import CREDIT, ORDER, WARMUP, Act
 from whydrift.demo.narrator import Narrator
 from whydrift.demo.stop import Stop
-from whydrift.engine.status import Event
+from whydrift.events import AnyEvent
 from whydrift.terminal.events import stdout_console
 
 TOPIC = "flights"
@@ -53,7 +53,7 @@ def run_demo(
         config = _config(broker, folder, ui, metrics)
         feed = stack.enter_context(closing(Feed(config.kafka, TOPIC, rate, stop)))
         daemon = Daemon(config)
-        heard: queue.SimpleQueue[list[Event]] = queue.SimpleQueue()
+        heard: queue.SimpleQueue[list[AnyEvent]] = queue.SimpleQueue()
         daemon.subscribe(lambda _, events: heard.put(list(events)))
         running = stack.enter_context(ThreadPoolExecutor(1)).submit(daemon.run)
         running.add_done_callback(stop.request)
@@ -78,7 +78,7 @@ def _perform(
     script: Iterable[Act],
     feed: Feed,
     daemon: Daemon,
-    heard: queue.SimpleQueue[list[Event]],
+    heard: queue.SimpleQueue[list[AnyEvent]],
     narrator: Narrator,
     stop: Stop,
 ) -> None:

@@ -1,1 +1,1 @@
-"""Windows, their verdicts, incidents and exemplars."""
+"""Indicators, their baseline in the reference, and the verdict on a window."""

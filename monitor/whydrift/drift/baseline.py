@@ -1,4 +1,4 @@
-"""How much each sign's share varies from one of the reference's windows to another.
+"""How much each indicator's share varies from one of the reference's windows to another.
 
 Shares are compared as 2·arcsin √share, whose sampling variance is 1/n at any share, and whose
 differences are Cohen's effect size h. A stream's rows are not independent, so windows differ by
@@ -10,11 +10,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from whydrift.data.arrays import Bools, Floats, Ints
-from whydrift.drift.signs import KINDS, Signs
+from whydrift.drift.indicators import Indicators
 
+# Fewer say too little of how much blocks differ.
 _FEWEST_BLOCKS = 6
 # In robust standard deviations: a block further out than this is part of an episode.
 _EPISODE = 5
+# A normal's standard deviation, in median absolute deviations.
+_MAD_TO_SIGMA = 1.48
 
 
 def angle(count: Floats, size: Floats | float) -> Floats:
@@ -24,7 +27,7 @@ def angle(count: Floats, size: Floats | float) -> Floats:
 
 @dataclass(frozen=True)
 class Spread:
-    """All (signs,): the share, its range over blocks, and its variance beyond sampling's."""
+    """All (indicators,): the share, its range over blocks, and its variance beyond sampling's."""
 
     share: Floats
     least: Floats
@@ -35,12 +38,12 @@ class Spread:
     def of(
         cls, counts: Floats, sizes: Floats, used: Bools, blocks: float, family: Ints
     ) -> "Spread":
-        """counts and used: (signs, blocks). sizes: (blocks,)."""
+        """counts and used: (indicators, blocks). sizes: (blocks,)."""
         share, shares = (counts * used).sum(axis=1) / (used @ sizes), counts / sizes
         gaps = angle(counts, sizes) - angle(share[:, None] * sizes, sizes)
         beyond = gaps**2 * blocks / (blocks - 1) - 1 / (sizes + 0.5)
         excess = np.maximum(beyond.mean(axis=1, where=used), 0)
-        # An attribute's signs rise and fall together, so their mean steadies a low estimate.
+        # An attribute's indicators rise and fall together, so their mean steadies a low estimate.
         typical = np.bincount(family, excess) / np.maximum(np.bincount(family), 1)
         least, most = shares.min(1, where=used, initial=1), shares.max(1, where=used, initial=0)
         return cls(share, least, most, np.maximum(excess, typical[family]))
@@ -51,7 +54,7 @@ class Baseline:
     """A reference may hold episodes: a nightly gap, or a glitch that will never come again.
 
     ever: over all blocks. usual: without the episodes.
-    patience: (signs,) for how many windows such an episode is excused: twice the longest.
+    patience: (indicators,) for how many windows such an episode is excused: twice the longest.
     """
 
     ever: Spread
@@ -61,8 +64,8 @@ class Baseline:
     blocks: float
 
     @classmethod
-    def learn(cls, signs: Signs, seen: Bools, place: Floats) -> "Baseline":
-        """seen: (signs, n). place: (n,) rising, in windows."""
+    def learn(cls, indicators: Indicators, seen: Bools, place: Floats) -> "Baseline":
+        """seen: (indicators, n). place: (n,) rising, in windows."""
         # Shorter blocks differ more, so a reference with too few windows errs towards quiet.
         quarter = min(1.0, (float(np.ptp(place)) + 1e-9) / _FEWEST_BLOCKS) / 4
         cells, starts = np.unique(np.floor((place - place[0]) / quarter), return_index=True)
@@ -72,11 +75,11 @@ class Baseline:
         last = np.searchsorted(cells, cells[first] + 4)
         edges = np.append(starts, len(place)).astype(float)
         counts, sizes = totals[:, last] - totals[:, first], edges[last] - edges[first]
-        blocks, family = max(len(cells) / 4, 2), _families(signs)
+        blocks, family = max(len(cells) / 4, 2), _families(indicators)
 
         middle = np.median(counts / sizes, axis=1, keepdims=True)
         gaps = np.abs(angle(counts, sizes) - angle(middle * sizes, sizes))
-        spread = np.maximum(1.48 * np.median(gaps, axis=1, keepdims=True), sizes**-0.5)
+        spread = np.maximum(_MAD_TO_SIGMA * np.median(gaps, axis=1, keepdims=True), sizes**-0.5)
         calm = gaps <= _EPISODE * spread
         # An episode lasted at most from the calm block before it to the calm block after it.
         at = cells[first] * quarter
@@ -90,8 +93,8 @@ class Baseline:
         return cls(ever, usual, patience[family], len(place), blocks)
 
 
-def _families(signs: Signs) -> Ints:
-    attribute, kind = signs.layout
+def _families(indicators: Indicators) -> Ints:
+    """The same number for one attribute's indicators of a kind, in either direction."""
     alike = {"high": "low", "over": "under"}
-    family = np.array([KINDS.index(alike.get(name, name)) for name in KINDS])
-    return np.asarray(attribute * len(KINDS) + family[kind])
+    kinds, kind = np.unique([alike.get(k, k) for k in indicators.kinds], return_inverse=True)
+    return np.asarray(indicators.attribute * len(kinds) + kind)

@@ -1,4 +1,4 @@
-"""Has a window drifted? Each sign's share is held against its own spread over the reference."""
+"""Has a window drifted? Each indicator's share is held against its spread in the reference."""
 
 from dataclasses import dataclass
 
@@ -7,9 +7,10 @@ from scipy.special import stdtr, stdtrit
 
 from whydrift.data.arrays import Bools, Floats
 from whydrift.drift.baseline import Baseline, Spread, angle
-from whydrift.drift.signs import Signs
+from whydrift.drift.indicators import Indicators
 
 FALSE_VERDICT_RATE = 0.01
+# With fewer, the normal approximation of a share fails.
 FEWEST_TUPLES = 30
 FEWEST_IN_SEGMENT = 10
 # Cohen calls h = 0.2 small: a quarter of a standard deviation, or a share going from 50% to 60%.
@@ -20,11 +21,11 @@ _LEAST_BREAKAGE = 0.14
 
 @dataclass(frozen=True)
 class Reading:
-    """A window, or one segment of it. share: (signs,) over `size` rows.
+    """A window, or one segment of it. share: (indicators,) over `size` rows.
 
     budget: its part of FALSE_VERDICT_RATE.
     short: how many times fewer tuples it has than the reference's windows had.
-    lasted: (signs,) for how many windows each will have been unusual, if it is so now.
+    lasted: (indicators,) for how many windows each will have been unusual, if it is so now.
     """
 
     share: Floats
@@ -38,8 +39,8 @@ class Reading:
 class Verdict:
     """weight: (a,) for a drifted window, how far each attribute has moved.
 
-    lead: the sign that has moved furthest. The rest is (signs,). nearness: 1 where a sign would
-    count as drift. lasted: for how many windows it has been unusual.
+    lead: the indicator that has moved furthest. The rest is (indicators,).
+    nearness: 1 where one would count as drift. lasted: for how many windows it has been unusual.
     """
 
     drift: bool
@@ -51,15 +52,15 @@ class Verdict:
     lasted: Floats
 
 
-def verdict(signs: Signs, baseline: Baseline, window: Reading, mute: Bools) -> Verdict:
-    attribute, share, size = signs.layout[0], window.share, window.size
-    either_way = signs.of_kind("low", "high", "value", "missing")
-    breakage = signs.of_kind("misfit", "missing", "faulty", "new")
+def verdict(indicators: Indicators, baseline: Baseline, window: Reading, mute: Bools) -> Verdict:
+    attribute, share, size = indicators.attribute, window.share, window.size
+    either_way = indicators.of_kind("low", "high", "value", "missing")
+    breakage = indicators.of_kind("misfit", "missing", "faulty", "new")
     tests, freedom = (len(share) + either_way.sum()) / window.budget, 2 * (baseline.blocks - 1)
     critical = -stdtrit(freedom, FALSE_VERDICT_RATE / tests)
 
     def against(spread: Spread) -> Floats:
-        """Each sign's effect, its standard error, and the effect that would count as drift."""
+        """Each indicator's effect, its standard error, and the effect that would count as drift."""
         effect = angle(share * size, size) - angle(spread.share * size, size)
         effect = np.where(either_way, np.abs(effect), np.maximum(effect, 0))
         effect[mute[attribute] | ((share >= spread.least) & (share <= spread.most))] = 0
@@ -75,12 +76,12 @@ def verdict(signs: Signs, baseline: Baseline, window: Reading, mute: Bools) -> V
     moved = np.where(effect >= bar, effect, 0)
     weight = np.zeros(len(mute))
     np.maximum.at(weight, attribute, moved**2)
-    lead = _lead(signs, moved, share - baseline.usual.share)
+    lead = _lead(indicators, moved, share - baseline.usual.share)
     return Verdict(bool(moved.any()), p_value, weight, lead, share, effect / bar, lasted)
 
 
-def _lead(signs: Signs, moved: Floats, change: Floats) -> int:
+def _lead(indicators: Indicators, moved: Floats, change: Floats) -> int:
     """A value that goes missing is no longer low, high or common either, but that is not why."""
     lead = int(moved.argmax())
-    missing = int(np.flatnonzero(signs.of_kind("missing"))[signs.layout[0][lead]])
+    missing = int(np.flatnonzero(indicators.of_kind("missing"))[indicators.attribute[lead]])
     return missing if change[missing] > -change[lead] / 2 > 0 else lead

@@ -1,14 +1,15 @@
-"""What a monitor shows of itself, for metrics and pages. Safe to read from another thread."""
+"""What a monitor shows of itself to metrics, pages and plugins. Safe to read from any thread."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from whydrift.data.batch import Batch
-
-if TYPE_CHECKING:
-    from whydrift.engine.reference import Reference
+from whydrift.events import ExemplarsEvent, IncidentEvent, WindowEvent
+from whydrift.privacy.policy import Policy
+from whydrift.reference.model import Reference
 
 Event = dict[str, Any]
+"""An event as plugins get it: the mapping that its JSON holds."""
 Phase = Literal["warming", "provisional", "steady", "drifting"]
 VIOLATION_BUCKETS = (0.0, 0.1, 0.25, 0.5, 0.75, 0.9, 0.99, 1.0)
 
@@ -30,26 +31,30 @@ class Totals:
 
 @dataclass(frozen=True)
 class Status:
+    """Its events and names may be shown. Its rows and its reference only as `policy` allows."""
+
     name: str
-    phase: Phase
-    progress: float
-    """How near the reference is to final, from 0 to 1."""
     totals: Totals
-    reference: "Reference | None"
-    can_roll_back: bool
+    reference: Reference | None
+    policy: Policy
     false_alert_rate: float
     """The rate that the reference can honour, which is above the setting while it is short."""
-    window: Event | None
-    """The latest `window` event."""
-    window_rows: Batch | None
-    """A uniform sample of that window. It holds sensitive fields, which must not be shown."""
-    missing: dict[str, float]
+    progress: float
+    """How near the reference is to final, from 0 to 1."""
+    can_roll_back: bool = False
+    window: WindowEvent | None = None
+    window_rows: Batch | None = None
+    """A uniform sample of that window."""
+    missing: dict[str, float] = field(default_factory=dict)
     """The share of that window's tuples that lack each attribute."""
-    exemplars: Event | None
-    exemplar_rows: Batch | None
+    exemplars: ExemplarsEvent | None = None
+    exemplar_rows: Batch | None = None
     """Their rows: the shared, the reference-only, then the current-only. None for prototypes."""
-    incident: Event | None
+    incident: IncidentEvent | None = None
     """The `opened` event of the incident that is open now."""
-    sensitive: frozenset[str]
-    shows_rows: bool
-    """False with `exemplars.mode: prototypes`, when no real row may be shown."""
+
+    @property
+    def phase(self) -> Phase:
+        if self.reference is None or self.reference.provisional:
+            return "provisional" if self.reference else "warming"
+        return "drifting" if self.incident else "steady"

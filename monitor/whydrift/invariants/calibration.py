@@ -14,10 +14,17 @@ from whydrift.data.arrays import Floats, Ints
 # Rows of a scores array. CULPRIT is no score: it is the attribute that NUMBER is about.
 NUMBER, WHOLE, CATEGORY, NOVELTY, CULPRIT = range(5)
 _BUDGET = {NUMBER: 0.3, CULPRIT: 0.3, WHOLE: 0.15, CATEGORY: 0.125, NOVELTY: 0.125}
+# A rate is vouched for once this many held-out tuples would alert at it.
 FEWEST_ALERTS = 4
+# The worst this many scores show how fast p falls past them. It falls no faster than _LEAST_DECAY
+# allows, and in the end as a power with the exponent _PARETO, since real tails are heavy.
 _TAIL = 20
+_LEAST_DECAY = 0.3
 _PARETO = 3.0
 _MOST_SCORES = 50_000
+# Tests agree less far out in the tail than where their overlap can be measured.
+_TAIL_MARGIN = 1.15
+_LEAST_SPENT = 0.3
 
 
 @dataclass(frozen=True)
@@ -40,7 +47,7 @@ class _Ranking:
             # A group with few scores of its own is taken to have had some middling ones.
             top = np.sort(np.r_[scores[groups == group], np.full(_TAIL + 1, np.median(scores))])
             worst[group] = top[-1]
-            decay[group] = max(np.median(top[-_TAIL:] - top[-_TAIL - 1]) / np.log(2), 0.3)
+            decay[group] = max(np.median(top[-_TAIL:] - top[-_TAIL - 1]) / np.log(2), _LEAST_DECAY)
         ends = np.cumsum(np.bincount(groups, minlength=count))
         return cls(np.sort(cls._key(scores, groups)), ends, worst, decay)
 
@@ -90,8 +97,7 @@ class Calibration:
         """The log of how much of the budget is really spent, as tests agree or never fire."""
         level = min(max(0.005, 100 / self.scores.shape[1]), 0.1)
         spent = np.mean(self._least(self.scores.astype(np.float64)) <= np.log(level)) / level
-        # Tests agree less far out in the tail than where it can be measured.
-        return float(np.log(np.clip(1.15 * spent, 0.3, 1)))
+        return float(np.log(np.clip(_TAIL_MARGIN * spent, _LEAST_SPENT, 1)))
 
     def log_p(self, scores: Floats) -> Floats:
         return np.asarray(np.minimum(self._least(scores) + self._overlap, 0))

@@ -17,10 +17,10 @@ from whydrift.data.arrays import Bools, Floats, Ints
 from whydrift.data.schema import Schema
 from whydrift.data.table import UNSEEN, Table
 from whydrift.invariants import findings
-from whydrift.invariants.findings import Causes, Evidence, Findings
+from whydrift.invariants.findings import Causes, Findings, Scores
 from whydrift.invariants.formulas import Formula, linear, number, plain_rule
+from whydrift.invariants.mixture import Mixture
 from whydrift.invariants.moments import Moments
-from whydrift.invariants.regimes import Regimes
 from whydrift.invariants.responsibility import by_means
 
 SIGMAS = 4
@@ -61,7 +61,7 @@ class Projections:
         if gaps.any():
             width, spread = len(x), self.spread[:, None]
             blurred = self.correlation + 1e-10 * np.eye(width)
-            normal = Regimes(np.ones(1), np.zeros((1, width)), blurred[None])
+            normal = Mixture(np.ones(1), np.zeros((1, width)), blurred[None])
             centred[:, gaps] = normal.fit(centred[:, gaps] / spread).deviation[0] * spread
         return centred
 
@@ -85,7 +85,7 @@ class ExtuneInvariants(msgspec.Struct, frozen=True, dict=True, tag="extune"):
     FEWEST_ROWS = 3
 
     @classmethod
-    def learn(cls, schema: Schema, table: Table) -> tuple[Self, Evidence, Evidence]:
+    def learn(cls, schema: Schema, table: Table) -> tuple[Self, Scores, Scores]:
         absent = np.isnan(table.numbers)
         columns = np.argsort(absent.sum(axis=1), kind="stable")
         complete = 1 - np.logical_or.accumulate(absent[columns], axis=0).mean(axis=1)
@@ -96,8 +96,8 @@ class ExtuneInvariants(msgspec.Struct, frozen=True, dict=True, tag="extune"):
         groups, width = 1 + sum(sizes[row] for row in splits), len(columns)
         blank = Moments(*(np.zeros((groups, *[width] * rank)) for rank in range(3)))
         invariants = cls(schema, columns, splits, blank).refined(table)
-        evidence = invariants.evidence(table)
-        return invariants, evidence, evidence
+        scored = invariants.scores(table)
+        return invariants, scored, scored
 
     def refined(self, table: Table, least_p: float = 0) -> Self:
         x = table.numbers[self.columns]
@@ -161,11 +161,11 @@ class ExtuneInvariants(msgspec.Struct, frozen=True, dict=True, tag="extune"):
                 worst[tuples] = np.maximum(worst[tuples], degree)
         return np.minimum(violation, 1), blame, rule
 
-    def evidence(self, table: Table) -> Evidence:
+    def scores(self, table: Table) -> Scores:
         violation, blame, _ = self._assess(table)
         novel = np.zeros(table.codes.shape)
         novel[self.splits] = table.codes[self.splits] == UNSEEN
-        return Evidence(
+        return Scores(
             violation, blame.argmax(axis=0), violation, np.zeros(table.numbers.shape), novel
         )
 

@@ -8,7 +8,7 @@ from whydrift.data.arrays import Floats, Ints
 
 
 @dataclass(frozen=True)
-class Evidence:
+class Scores:
     """What window verdicts are built from, for every tuple, conforming or not.
 
     surprise: (n,) on a scale of the method's own. culprit: (n,) the attribute most to blame.
@@ -24,7 +24,7 @@ class Evidence:
     novel: Floats
 
     @classmethod
-    def join(cls, parts: list["Evidence"]) -> "Evidence":
+    def join(cls, parts: list["Scores"]) -> "Scores":
         return cls(
             np.concatenate([part.surprise for part in parts]),
             np.concatenate([part.culprit for part in parts]),

@@ -11,18 +11,20 @@ from whydrift.data.arrays import Bools, Floats, Ints
 from whydrift.data.scaling import Scaling, fit_scaling
 from whydrift.data.schema import Schema
 from whydrift.data.table import Table
-from whydrift.invariants import findings, growth
+from whydrift.invariants import findings, mixture_fit
 from whydrift.invariants.calibration import CULPRIT, Calibration
 from whydrift.invariants.categories import Categories, find_links, unlinked
-from whydrift.invariants.findings import Causes, Evidence, Findings
+from whydrift.invariants.findings import Causes, Findings, Scores
 from whydrift.invariants.formulas import Formula, number, plain_rule, relation
-from whydrift.invariants.regimes import reach_95
+from whydrift.invariants.mixture import reach_95
 from whydrift.invariants.responsibility import Explanation, by_expectation
 from whydrift.invariants.screen import SLACK, Screen
 from whydrift.invariants.surprise import LONER_BAR, Surprise, choose_joint, measure, with_residuals
 
 _FOLDS = 5
+# Regimes are searched for in this many rows, and then fitted to all.
 _GROWTH_ROWS = 12_000
+# Continuous learning weighs all that it knew as at most this many tuples.
 _MEMORY = 200_000
 # The share of normal tuples that each screening score passes on to the exact terms.
 _SUSPECTS = 0.02
@@ -30,7 +32,10 @@ _SUSPECTS = 0.02
 _MENDED = 0.02
 # An attribute less surprising than this is no further cause, however odd the tuple as a whole.
 _NO_CAUSE = 2.0
+# A cause with less of the responsibility is not named.
 _LEAST_SHARE = 0.05
+# A misfit this large can't alert alone, but may lift its partner's score enough to.
+_LIFTING_MISFIT = 3
 # A wrong type that the reference had this often, such as "n/a", is its way to write a gap.
 _USUAL_FAULTS = 0.02
 
@@ -45,7 +50,7 @@ class LocalInvariants(msgspec.Struct, frozen=True, dict=True, tag="local"):
     schema: Schema
     scaling: Scaling
     joint: Ints
-    statistics: growth.RegimeStatistics
+    statistics: mixture_fit.MixtureStatistics
     categories: Categories
     calibration: Calibration
     gates: Floats
@@ -54,14 +59,14 @@ class LocalInvariants(msgspec.Struct, frozen=True, dict=True, tag="local"):
     FEWEST_ROWS = 50
 
     @classmethod
-    def learn(cls, schema: Schema, table: Table) -> tuple[Self, Evidence, Evidence]:
+    def learn(cls, schema: Schema, table: Table) -> tuple[Self, Scores, Scores]:
         """The invariants; evidence on each tuple from invariants that never saw it; their own."""
         scaling = fit_scaling(table.numbers)
         table = replace(table, numbers=scaling.apply(table.numbers))
         joint, codes, size = choose_joint(table.numbers), table.codes, len(table)
         x, partners = table.numbers[joint], table.numbers
         used = np.arange(0, size, -(-size // _GROWTH_ROWS))
-        statistics = growth.grow(x[:, used], scaling.floor[joint])
+        statistics = mixture_fit.grow(x[:, used], scaling.floor[joint])
         if len(codes):
             alone = measure(schema, joint, statistics.regimes, unlinked(schema), table)
             partners = with_residuals(partners, alone.residual)
@@ -71,21 +76,21 @@ class LocalInvariants(msgspec.Struct, frozen=True, dict=True, tag="local"):
         held_out = []
         for index in range(_FOLDS):
             rest = fold != index
-            regimes = growth.improve(statistics, x[:, used[rest[used]]], 3).regimes
+            regimes = mixture_fit.improve(statistics, x[:, used[rest[used]]], 3).regimes
             categories = blank.adding(partners[:, rest], codes[:, rest])
             held_out.append(measure(schema, joint, regimes, categories, table.take(~rest)))
         gates = _percentiles(np.hstack([part.screen for part in held_out]), x)
-        evidence = Evidence.join([part.evidence for part in held_out])
+        scored = Scores.join([part.scores for part in held_out])
         scores = np.hstack([part.tests for part in held_out])
-        statistics = growth.improve(statistics, x, 1)
-        categories = blank.adding(partners, codes).expecting_new(evidence.novel.sum(axis=1))
+        statistics = mixture_fit.improve(statistics, x, 1)
+        categories = blank.adding(partners, codes).expecting_new(scored.novel.sum(axis=1))
         own = measure(schema, joint, statistics.regimes, categories, table)
         calibration = Calibration(_cautious(scores, own), max(schema.first_category, 1))
         fault_rate = np.maximum(table.faulty.sum(axis=1) - 1, 0) / size
         invariants = cls(
             schema, scaling, joint, statistics, categories, calibration, gates, fault_rate
         )
-        return invariants, evidence, own.evidence
+        return invariants, scored, own.scores
 
     def refined(self, table: Table, least_p: float) -> Self:
         """One step of stepwise EM. Tuples are scored first, so their scores are held out.
@@ -100,18 +105,18 @@ class LocalInvariants(msgspec.Struct, frozen=True, dict=True, tag="local"):
         partners = with_residuals(table.numbers, surprise.residual)[:, plausible]
         table, scores = table.take(plausible), scores[:, plausible]
         old = self.statistics
-        new = growth.gather(old.regimes, table.numbers[self.joint], old.floor)
-        taught = msgspec.structs.replace(
+        new = mixture_fit.gather(old.regimes, table.numbers[self.joint], old.floor)
+        updated = msgspec.structs.replace(
             self,
             gates=self.gates if np.isinf(gates[-1, 0]) else gates,
             statistics=old.scaled(min(_MEMORY / old.count.sum(), 1)) + new,
             categories=self.categories.adding(partners, table.codes),
         )
-        calibration = self.calibration.adding(_cautious(scores, taught._measure(table)))
-        return msgspec.structs.replace(taught, calibration=calibration)
+        calibration = self.calibration.adding(_cautious(scores, updated._measure(table)))
+        return msgspec.structs.replace(updated, calibration=calibration)
 
-    def evidence(self, table: Table) -> Evidence:
-        return self._measure(self._scaled(table)).evidence
+    def scores(self, table: Table) -> Scores:
+        return self._measure(self._scaled(table)).scores
 
     def check(self, table: Table, rate: float, secret: Bools) -> Findings:
         """No expected value depends on the `secret` attributes, so none can give them away."""
@@ -157,8 +162,7 @@ class LocalInvariants(msgspec.Struct, frozen=True, dict=True, tag="local"):
             misfit = self.categories.misfit(x, table.codes)[1].max(axis=0)
             novelty = self.categories.novelty(table.codes).max(axis=0)
             misfit_bar, novelty_bar = self.calibration.bars(rate)
-            # A misfit of 3 can't alert alone, but may lift its partner's score enough to.
-            certain |= (misfit > min(misfit_bar, 3)) | (novelty > novelty_bar)
+            certain |= (misfit > min(misfit_bar, _LIFTING_MISFIT)) | (novelty > novelty_bar)
         gate = self.gates[max(100 - round(100 * max(_SUSPECTS, 10 * rate)), 0), :, None]
         rows = np.flatnonzero(certain | (self._screen.scores(joint) > gate - SLACK).any(axis=0))
         if not len(rows):

@@ -11,8 +11,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from whydrift.data.arrays import Bools, Floats, Ints
-from whydrift.invariants.regimes import softmax
+from whydrift.invariants.mixture import softmax
 
+# Each further cause, and each opening that is tried, costs another pass over the alerts.
 MOST_CAUSES = 5
 _OPENINGS = 5
 Reassess = Callable[[Ints, Bools], tuple[Floats, Bools]]

@@ -9,13 +9,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from whydrift.data.arrays import Floats
-from whydrift.invariants.regimes import FREEDOM, Fit, Regimes
+from whydrift.invariants.mixture import FREEDOM, Fit, Mixture
 
 # Covers float32's rounding, which varies with the size of the batch.
 SLACK = 0.02
 
 
-def exact_scores(regimes: Regimes, fit: Fit) -> Floats:
+def exact_scores(regimes: Mixture, fit: Fit) -> Floats:
     """(3, n), for complete tuples."""
     best, each = fit.log_density.argmax(axis=0), np.arange(fit.log_density.shape[1])
     sharpness = np.diagonal(regimes.precision, axis1=1, axis2=2)
@@ -28,13 +28,13 @@ def exact_scores(regimes: Regimes, fit: Fit) -> Floats:
 class Screen:
     """Affine maps in float32. white: (k·d, d + 1). residual: (k, d, d + 1). base: (k, 1)."""
 
-    regimes: Regimes
+    regimes: Mixture
     white: Floats
     residual: Floats
     base: Floats
 
     @classmethod
-    def of(cls, regimes: Regimes) -> "Screen":
+    def of(cls, regimes: Mixture) -> "Screen":
         def affine(matrices: Floats) -> Floats:
             shift = -matrices @ regimes.mean[:, :, None]
             return np.concatenate([matrices, shift], axis=2).astype(np.float32)

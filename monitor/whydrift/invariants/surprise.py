@@ -13,12 +13,14 @@ from whydrift.data.schema import Schema
 from whydrift.data.table import Table
 from whydrift.invariants.calibration import WHOLE
 from whydrift.invariants.categories import Categories
-from whydrift.invariants.findings import Evidence
-from whydrift.invariants.regimes import FREEDOM, Regimes, log_sum_exp
+from whydrift.invariants.findings import Scores
+from whydrift.invariants.mixture import FREEDOM, Mixture, log_sum_exp
 from whydrift.invariants.screen import exact_scores
 
+# In nats: below and above any surprise that a real value has.
 NOTHING = -20.0
 _WRONG_TYPE = 50.0
+# A tuple with a lower Student-t weight lies about twice as far out as is usual.
 _ATYPICAL = 0.25
 _MOST_GAPS = 6
 _MOST_JOINT = 512
@@ -39,12 +41,12 @@ class Surprise:
     novelty: Floats
 
     @property
-    def evidence(self) -> Evidence:
+    def scores(self) -> Scores:
         # A new category is evidence of its own kind, and no misfit.
         misfit = self.attributes.copy()
         misfit[len(misfit) - len(self.novelty) :][self.novelty > 0] = NOTHING
         novel = np.sign(self.novelty)
-        return Evidence(
+        return Scores(
             misfit.max(axis=0), misfit.argmax(axis=0), self.tests[WHOLE], self.residual, novel
         )
 
@@ -66,7 +68,7 @@ def choose_joint(x: Floats) -> Ints:
 
 
 def measure(
-    schema: Schema, joint: Ints, regimes: Regimes, categories: Categories, table: Table
+    schema: Schema, joint: Ints, regimes: Mixture, categories: Categories, table: Table
 ) -> Surprise:
     """`table` holds scaled numbers."""
     x, size = table.numbers, len(table)

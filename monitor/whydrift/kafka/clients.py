@@ -10,6 +10,6 @@ def open_client(config: KafkaConfig) -> Client:
         from whydrift.kafka.confluent import ConfluentClient
 
         return ConfluentClient(config)
-    from whydrift.kafka.pure import PureClient
+    from whydrift.kafka.kafka_python import KafkaPythonClient
 
-    return PureClient(config)
+    return KafkaPythonClient(config)

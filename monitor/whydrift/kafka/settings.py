@@ -15,8 +15,8 @@ from pydantic import (
     model_validator,
 )
 
-from whydrift.engine.settings import Section, parse_duration, write_span
 from whydrift.errors import UsageError
+from whydrift.settings.section import Section, parse_duration, write_span
 
 # The delivery guarantees rest on these, in either client's spelling.
 _RESERVED = {

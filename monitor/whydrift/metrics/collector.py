@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from importlib.metadata import version
 from itertools import accumulate
-from typing import Any, get_args
+from typing import get_args
 
 from prometheus_client.core import (
     CounterMetricFamily,
@@ -15,11 +15,12 @@ from prometheus_client.core import (
 )
 from prometheus_client.registry import Collector
 
-from whydrift.daemon.control import Control, Report
 from whydrift.decode.formats import Reason
 from whydrift.engine.status import VIOLATION_BUCKETS, Status
-from whydrift.outputs.privacy import EXEMPLAR_SETS
+from whydrift.events import WindowEvent
+from whydrift.runtime.control import Control, Report
 
+Reading = float | Mapping[str, float] | None
 _NO_REJECTIONS = dict.fromkeys(get_args(Reason), 0)
 
 
@@ -29,34 +30,29 @@ class _Series:
 
     name: str
     help: str
-    read: Callable[[Report], float | Mapping[str, float] | None]
+    read: Callable[[Report], Reading]
     label: str | None = None
 
 
+def _of_window(read: Callable[[WindowEvent], Reading]) -> Callable[[Report], Reading]:
+    return lambda report: read(report.status.window) if report.status.window else None
+
+
 def _by_attribute(status: Status) -> dict[str, float]:
-    shares = dict.fromkeys(status.missing, 0.0)
-    for part in _of_window(status, "responsibility") or ():
-        shares[part["attribute"]] = part["share"]
-    return shares
-
-
-def _of_window(status: Status, field: str) -> Any:
-    return status.window.get(field) if status.window else None
+    parts = status.window.responsibility if status.window else []
+    return dict.fromkeys(status.missing, 0.0) | {part.attribute: part.share for part in parts}
 
 
 def _blamed(status: Status) -> dict[str, float]:
     if not status.incident:
         return {}
-    parts = status.incident["responsibility"]
-    return {parts[0]["attribute"] if parts else "unknown": 1}
-
-
-def _segments(status: Status) -> dict[str, float]:
-    return {part["segment"]: part["drift"] for part in _of_window(status, "segments") or ()}
+    parts = status.incident.responsibility
+    return {parts[0].attribute if parts else "unknown": 1}
 
 
 def _exemplars(status: Status) -> dict[str, float]:
-    return {name: len(status.exemplars[name]) for name in EXEMPLAR_SETS} if status.exemplars else {}
+    sets = status.exemplars.sets if status.exemplars else {}
+    return {name: len(exemplars) for name, exemplars in sets.items()}
 
 
 # fmt: off
@@ -101,15 +97,15 @@ _OF_THE_WHOLE_TOPIC = (
     _Series("incident_info", "1 during an incident, with its most responsible attribute.",
             lambda r: _blamed(r.status), "attribute"),
     _Series("window_drift", "1 if the latest window drifts, lastingly or not.",
-            lambda r: _of_window(r.status, "drift")),
+            _of_window(lambda w: w.drift)),
     _Series("window_mmd2", "Squared MMD between the latest window and the reference.",
-            lambda r: _of_window(r.status, "mmd2")),
+            _of_window(lambda w: w.mmd2)),
     _Series("attribute_responsibility_ratio", "An attribute's responsibility in the latest window.",
             lambda r: _by_attribute(r.status), "attribute"),
     _Series("attribute_missing_ratio", "The share of the latest window that lacks an attribute.",
             lambda r: r.status.missing, "attribute"),
     _Series("segment_drift", "1 if a segment drifts in the latest window.",
-            lambda r: _segments(r.status), "segment"),
+            _of_window(lambda w: {s.segment: s.drift for s in w.segments}), "segment"),
     _Series("exemplars", "The latest exemplars, by set.", lambda r: _exemplars(r.status), "set"),
 )
 # fmt: on

@@ -11,11 +11,11 @@ from typing import Any
 from prometheus_client import CollectorRegistry, ProcessCollector
 from prometheus_client.exposition import choose_encoder
 
-from whydrift.daemon.control import Control
 from whydrift.errors import RunError
 from whydrift.metrics.collector import MonitorCollector
-from whydrift.metrics.settings import MetricsSettings
-from whydrift.web.settings import local_url
+from whydrift.runtime.control import Control
+from whydrift.settings.addresses import local_url
+from whydrift.settings.metrics import MetricsSettings
 
 log = logging.getLogger(__name__)
 

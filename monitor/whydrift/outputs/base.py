@@ -2,12 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar, Generic, TypeVar
 
 from whydrift.engine.status import Event
 from whydrift.kafka.settings import KafkaConfig
 from whydrift.outputs.settings import OutputSettings
+from whydrift.privacy.policy import Secrets
 
 S = TypeVar("S", bound=OutputSettings)
 
@@ -20,6 +21,8 @@ class OutputContext:
     topic: str
     """The topic that the monitor watches."""
     kafka: KafkaConfig
+    secrets: Secrets = field(default_factory=Secrets)
+    """What the monitor hides now. Events that an output has stored may predate that."""
 
 
 class Output(ABC, Generic[S]):

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from whydrift.engine.status import Event
+from whydrift.events import AnyEvent, RejectedEvent, TupleEvent
 from whydrift.outputs.settings import RateCap
 
 # The types whose rate follows the topic's. An incident is never suppressed.
-_CAPPED = ("tuple", "rejected")
+_CAPPED = (TupleEvent, RejectedEvent)
 
 
 class Cap:
@@ -16,12 +16,12 @@ class Cap:
         self._room = float(settings.count)
         self._then = now
 
-    def admit(self, events: Sequence[Event], now: float) -> list[Event]:
+    def admit(self, events: Sequence[AnyEvent], now: float) -> list[AnyEvent]:
         self._room = min(self._most, self._room + (now - self._then) * self._rate)
         self._then = now
         admitted = []
         for event in events:
-            if event["type"] in _CAPPED:
+            if isinstance(event, _CAPPED):
                 if self._room < 1:
                     continue
                 self._room -= 1

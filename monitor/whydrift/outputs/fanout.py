@@ -4,18 +4,18 @@ import logging
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from typing import Any
 
 import msgspec
 
-from whydrift.config.model import MonitorConfig
 from whydrift.engine.status import Event
-from whydrift.kafka.settings import KafkaConfig
+from whydrift.events import AnyEvent, type_name
 from whydrift.outputs.base import Output, OutputContext
 from whydrift.outputs.cap import Cap
-from whydrift.outputs.privacy import policy
 from whydrift.outputs.settings import OutputSettings, output_names
 from whydrift.plugins import load_plugin
+from whydrift.privacy.redaction import reduced
 
 log = logging.getLogger(__name__)
 _RETRY_SECONDS = 1.0
@@ -30,18 +30,18 @@ class _Route:
         self.context = context
         self.failures = self.suppressed = 0
         self.held: list[Event] = []
-        self._strip = policy(settings)
         self._cap = Cap(settings.rate_cap, time.monotonic()) if settings.rate_cap else None
         self._failed_at: float | None = None
 
-    def add(self, events: Sequence[Event]) -> None:
+    def add(self, events: Sequence[AnyEvent]) -> None:
         if (wanted := self.settings.events) is not None:
-            events = [event for event in events if event["type"] in wanted]
+            events = [event for event in events if type_name(event) in wanted]
         if self._cap:
             offered = len(events)
             events = self._cap.admit(events, time.monotonic())
             self.suppressed += offered - len(events)
-        self.held += map(self._strip, events)
+        detail = self.settings.detail
+        self.held += msgspec.to_builtins([reduced(event, detail) for event in events])
         self.flush(None)
 
     def flush(self, timeout: float | None) -> bool:
@@ -81,17 +81,17 @@ class _Route:
 
 
 class Outputs:
-    def __init__(self, monitor: MonitorConfig, kafka: KafkaConfig) -> None:
-        self._monitor = monitor.name
+    def __init__(self, entries: Sequence[OutputSettings], context: OutputContext) -> None:
+        """context: each output gets it under its own name."""
+        self._monitor = context.monitor
         self._routes: dict[str, _Route] = {}
         with ExitStack() as undo:
             undo.callback(self.close)
-            for name, settings in zip(output_names(monitor.outputs), monitor.outputs, strict=True):
-                context = OutputContext(name, monitor.name, monitor.topic, kafka)
-                self._routes[name] = _Route(settings, context)
+            for name, settings in zip(output_names(entries), entries, strict=True):
+                self._routes[name] = _Route(settings, replace(context, name=name))
             undo.pop_all()
 
-    def add(self, events: Sequence[Event]) -> None:
+    def add(self, events: Sequence[AnyEvent]) -> None:
         if events:
             for route in self._routes.values():
                 route.add(events)

@@ -17,8 +17,9 @@ from pydantic import (
 from pydantic.json_schema import JsonSchemaValue
 from pydantic_core import CoreSchema, core_schema
 
-from whydrift.engine.settings import Duration, Section
 from whydrift.plugins import load_plugin
+from whydrift.privacy.redaction import Detail
+from whydrift.settings.section import Duration, Section
 
 EventType = Literal["tuple", "window", "exemplars", "incident", "reference", "rejected", "notice"]
 
@@ -51,6 +52,10 @@ class OutputSettings(Section):
         if self.rows and not self.values and "values" in self.model_fields_set:
             raise ValueError("`rows: true` carries every value; remove it or `values: false`")
         return self
+
+    @property
+    def detail(self) -> Detail:
+        return Detail.ROWS if self.rows else Detail.VALUES if self.values else Detail.NAMES
 
     def check(self, topic: str) -> None:
         """Raise ValueError if these settings can't serve a monitor of `topic`."""

@@ -3,15 +3,24 @@
 import io
 import sys
 from collections.abc import Sequence
-from typing import Any
 
+from msgspec import UNSET
 from rich import box
 from rich.console import Console, Group, RenderableType
 from rich.panel import Panel
 from rich.table import Table
 from rich.text import Text
 
-from whydrift.engine.status import Event
+from whydrift.events import (
+    Exemplar,
+    ExemplarsEvent,
+    IncidentEvent,
+    ReferenceEvent,
+    Row,
+    Share,
+    TupleEvent,
+    WindowEvent,
+)
 from whydrift.terminal.text import apart, printable, shown
 
 _SETS = (
@@ -27,11 +36,11 @@ def stdout_console() -> Console:
     return Console(highlight=False, markup=False)
 
 
-def alert(event: Event, place: str) -> Table:
-    line = Text("; ").join(_blame(part) for part in event["responsibility"][:3])
-    if display := event.get("display"):
+def alert(event: TupleEvent, place: str) -> Table:
+    line = Text("; ").join(_blame(part) for part in event.responsibility[:3])
+    if display := event.display:
         line.append(f"  ({', '.join(shown(value) for value in display.values())})", "dim")
-    if formula := event.get("invariant"):
+    if formula := event.invariant:
         line.append(f"\nbreaks {printable(formula)}", "dim")
     grid = Table.grid(padding=(0, 2))
     grid.add_column(no_wrap=True)
@@ -40,108 +49,108 @@ def alert(event: Event, place: str) -> Table:
     return grid
 
 
-def _blame(part: dict[str, Any]) -> Text:
-    text = Text.assemble((shown(part["attribute"]), "bold"))
-    if part["share"] < 0.995:
-        text.append(f" ({part['share']:.0%})")
-    if "observed" not in part:
+def _blame(part: Share) -> Text:
+    text = Text.assemble((shown(part.attribute), "bold"))
+    if part.share < 0.995:
+        text.append(f" ({part.share:.0%})")
+    if part.observed is UNSET:
         return text
-    bounds = part.get("expected_range") or []
-    observed, expected, *ends = apart([part["observed"], part.get("expected"), *bounds])
+    bounds = part.expected_range or []
+    observed, expected, *ends = apart([part.observed, part.expected, *bounds])
     text.append(f" is {observed}")
-    if part.get("expected") is not None:
+    if part.expected is not None:
         text.append(f", expected {expected}")
-        if len(set(ends)) == 2 and None not in bounds:
+        if len(set(ends)) == 2:
             text.append(f" ({ends[0]} to {ends[1]})")
     return text
 
 
-def shares(responsibility: Sequence[dict[str, Any]], most: int = 5) -> Table:
+def shares(responsibility: Sequence[Share], most: int = 5) -> Table:
     table = Table.grid(padding=(0, 2))
     table.add_column()
     table.add_column(justify="right")
     for part in responsibility[:most]:
-        if part["share"] >= 0.005:
-            bar = Text("█" * round(part["share"] * 30), "yellow")
-            table.add_row(Text(shown(part["attribute"])), f"{part['share']:.0%}", bar)
+        if part.share >= 0.005:
+            bar = Text("█" * round(part.share * 30), "yellow")
+            table.add_row(Text(shown(part.attribute)), f"{part.share:.0%}", bar)
     return table
 
 
-def window(event: Event) -> Text:
-    verdict = event["verdict"].replace("_", " ")
+def window(event: WindowEvent) -> Text:
+    verdict = event.verdict.replace("_", " ")
     line = Text.assemble(
-        (f"window at {event['tuples_seen']:,}  ", "dim"),
-        (verdict, "red" if event["drift"] else "green"),
-        f"  {event['alert_ratio'] or 0:.1%} of tuples alert",
+        (f"window at {event.tuples_seen:,}  ", "dim"),
+        (verdict, "red" if event.drift else "green"),
+        f"  {event.alert_ratio:.1%} of tuples alert",
     )
-    if event["drift"]:
-        blamed = [part for part in event["responsibility"][:3] if part["share"] >= 0.05]
-        line.append("; " + ", ".join(f"{shown(p['attribute'])} {p['share']:.0%}" for p in blamed))
+    if event.drift:
+        blamed = [part for part in event.responsibility[:3] if part.share >= 0.05]
+        line.append("; " + ", ".join(f"{shown(p.attribute)} {p.share:.0%}" for p in blamed))
     return line
 
 
-def incident(event: Event) -> Panel:
-    opened = event["state"] == "opened"
-    parts: list[RenderableType] = [Text(printable(event["summary"]))]
+def incident(event: IncidentEvent) -> Panel:
+    opened = event.state == "opened"
+    parts: list[RenderableType] = [Text(printable(event.summary))]
     if opened:
-        parts.append(shares(event["responsibility"]))
-    title = f"Incident {event['state']} at tuple {event['tuples_seen']:,}"
+        parts.append(shares(event.responsibility))
+    title = f"Incident {event.state} at tuple {event.tuples_seen:,}"
     colour = "red" if opened else "green"
     return Panel(Group(*parts), title=title, title_align="left", border_style=colour)
 
 
-def reference(event: Event) -> Text:
-    kind = "Provisional reference" if event["provisional"] else "Reference"
-    action = event["action"].replace("_", " ")
-    text = Text.assemble((f"{kind} {action}", "bold"), f": {event['size']:,} tuples")
+def reference(event: ReferenceEvent) -> Text:
+    kind = "Provisional reference" if event.provisional else "Reference"
+    action = event.action.replace("_", " ")
+    text = Text.assemble((f"{kind} {action}", "bold"), f": {event.size:,} tuples")
     groups: dict[str, list[str]] = {}
-    for entry in event["attributes"]:
-        why = f" ({entry['reason']})" if entry["role"] == "ignored" else ""
-        groups.setdefault(entry["role"], []).append(shown(entry["attribute"]) + printable(why))
+    for entry in event.attributes:
+        why = f" ({entry.reason})" if entry.role == "ignored" else ""
+        groups.setdefault(entry.role, []).append(shown(entry.attribute) + printable(why))
     for role, names in groups.items():
         more = f", and {len(names) - 20:,} more" if len(names) > 20 else ""
         text.append(f"\n  {role}: ", "dim").append(", ".join(names[:20]) + more)
-    for notice in event["notices"]:
+    for notice in event.notices:
         text.append(f"\n  {printable(notice)}", "yellow")
     return text
 
 
-def exemplars(event: Event, width: int, each: int = 3) -> Group:
+def exemplars(event: ExemplarsEvent, width: int, each: int = 3) -> Group:
     """The exemplars whose share of rows moved most, with as many attributes as fit `width`."""
     chosen = [
         (label, style, exemplar)
         for key, label, style in _SETS
-        for exemplar in sorted(event[key], key=_moved, reverse=key != "shared")[:each]
+        for exemplar in sorted(event.sets[key], key=_moved, reverse=key != "shared")[:each]
     ]
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
     table.add_column("kind", no_wrap=True)
     table.add_column("then → now", no_wrap=True, justify="right")
-    rows = [{**one.get("values", {}), **(one.get("display") or {})} for _, _, one in chosen]
+    rows = [(one.values or {}) | (one.display or {}) for _, _, one in chosen]
     names = _fitting([one for _, _, one in chosen], rows, width - 25)
     for name in names:
         table.add_column(Text(shown(name, 20)), no_wrap=True, justify="right")
     for (label, style, one), row in zip(chosen, rows, strict=True):
         cells = [
             Text(f"*{shown(row.get(name), 20)}", "bold")
-            if name in one["distinguishing"] and label != "shared"
+            if name in one.distinguishing and label != "shared"
             else Text(shown(row.get(name), 20))
             for name in names
         ]
-        moved = f"{one['reference_share']:.0%} → {one['current_share']:3.0%}"
+        moved = f"{one.reference_share:.0%} → {one.current_share:3.0%}"
         table.add_row(Text(label, style), moved, *cells)
     title = "Exemplars, and the share of rows that each stands for. * sets it apart."
     return Group(Text(title, "dim"), table, "")
 
 
-def _moved(exemplar: dict[str, Any]) -> float:
-    return float(abs(exemplar["current_share"] - exemplar["reference_share"]))
+def _moved(exemplar: Exemplar) -> float:
+    return abs(exemplar.current_share - exemplar.reference_share)
 
 
-def _fitting(chosen: list[dict[str, Any]], rows: list[dict[str, Any]], room: int) -> list[str]:
+def _fitting(chosen: list[Exemplar], rows: list[Row], room: int) -> list[str]:
     """Columns by how often they set an exemplar apart, until the room is used."""
     telling = dict.fromkeys((name for row in rows for name in row), 0.0)
     for exemplar in chosen:
-        for rank, name in enumerate(exemplar["distinguishing"]):
+        for rank, name in enumerate(exemplar.distinguishing):
             if name in telling:
                 telling[name] += _moved(exemplar) / (rank + 1)
     names = []

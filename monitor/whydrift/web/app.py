@@ -9,13 +9,13 @@ from flask import Flask, Response, render_template, send_file
 from flask.json.provider import DefaultJSONProvider
 from werkzeug.exceptions import HTTPException
 
-from whydrift.daemon.control import Control
 from whydrift.errors import RunError, UsageError
+from whydrift.runtime.control import Control
+from whydrift.settings.ui import UiSettings
 from whydrift.web.assets import SCRIPTS, plotly_script
+from whydrift.web.evidence import Answer
 from whydrift.web.guard import protect
 from whydrift.web.monitors import Monitors
-from whydrift.web.scene import Answer
-from whydrift.web.settings import UiSettings
 from whydrift.web.uploads import Uploads
 
 log = logging.getLogger(__name__)

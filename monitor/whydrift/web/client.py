@@ -1,24 +1,29 @@
 """The admin API's client, for the `reference` commands."""
 
+import json
+import ssl
+from http.client import InvalidURL
 from typing import Any
 from urllib.parse import quote
 
-import urllib3
-
 from whydrift.errors import RunError, UsageError
+from whydrift.http_client import HttpClient, NoReply, Reply
 
 # Accepting refits the reference before it answers.
-_TIMEOUT = urllib3.Timeout(connect=5, read=300)
+_TIMEOUT = 90.0
+_TOO_LARGE = "the file is over the daemon's limit; raise ui.max_upload_mb"
 
 
-class Client:
+class AdminClient:
     def __init__(self, url: str, token: str | None) -> None:
         self._url = url.rstrip("/") if "://" in url else f"http://{url.rstrip('/')}"
-        self._headers = {"X-Requested-With": "whydrift"}
+        headers = {"X-Requested-With": "whydrift", "Content-Type": "application/octet-stream"}
         if token:
             if not (token.isascii() and token.strip().isprintable()):
                 raise UsageError("the token holds characters that no token has; check its value")
-            self._headers["Authorization"] = f"Bearer {token.strip()}"
+            headers["Authorization"] = f"Bearer {token.strip()}"
+        # The daemon speaks plain HTTP, so a proxy would see the token.
+        self._http = HttpClient(headers, _TIMEOUT, proxied=False)
 
     def monitor(self, name: str | None) -> str:
         """The monitor that was named, or the only one."""
@@ -39,46 +44,42 @@ class Client:
         return self._json("POST", f"{_path(monitor)}/{action}", body)
 
     def export(self, monitor: str) -> bytes:
-        return self._request("GET", f"{_path(monitor)}/export").data
+        return self._request("GET", f"{_path(monitor)}/export").body
 
     def _json(self, method: str, path: str, body: bytes | None = None) -> Any:
-        return self._request(method, path, body).json()
+        return json.loads(self._request(method, path, body).body)
 
-    def _request(
-        self, method: str, path: str, body: bytes | None = None
-    ) -> urllib3.BaseHTTPResponse:
+    def _request(self, method: str, path: str, body: bytes | None = None) -> Reply:
         try:
-            response = urllib3.request(
-                method,
-                f"{self._url}/api/v1/{path}",
-                body=body,
-                headers=self._headers,
-                timeout=_TIMEOUT,
-                retries=False,
-            )
-        except urllib3.exceptions.LocationValueError as error:
-            raise UsageError("--url should be such as http://127.0.0.1:8797") from error
-        except urllib3.exceptions.SSLError as error:
-            raise RunError(f"no trusted connection to {self._url}: {error}") from error
-        except urllib3.exceptions.HTTPError as error:
+            response = self._http.send(method, f"{self._url}/api/v1/{path}", body)
+        except NoReply as error:
+            if isinstance(error.cause, ssl.SSLError):
+                raise RunError(f"no trusted connection to {self._url}: {error.cause}") from error
+            if isinstance(error.cause, str | ValueError | InvalidURL):
+                raise UsageError("--url should be such as http://127.0.0.1:8797") from error
+            if isinstance(error.cause, ConnectionResetError | BrokenPipeError) and body:
+                # The server hangs up on a body over its limit, without waiting for the rest.
+                raise UsageError(_TOO_LARGE) from error
             raise RunError(
                 f"no answer from {self._url}; start the daemon, or give its --url or --config"
             ) from error
         self._check(response)
         return response
 
-    def _check(self, response: urllib3.BaseHTTPResponse) -> None:
+    def _check(self, response: Reply) -> None:
         if response.status == 401:
             raise UsageError("the daemon wants its token; set WHYDRIFT_UI_TOKEN, or give --config")
         if response.status == 413:
-            raise UsageError("the file is over the daemon's limit; raise ui.max_upload_mb")
+            raise UsageError(_TOO_LARGE)
         if response.headers.get("Whydrift-Api") is None:
             raise RunError(
                 f"{self._url} answered {response.status}, and not as whydrift's page does; "
                 "give the address in ui.listen"
             )
         if response.status != 200:
-            raise (UsageError if response.status < 500 else RunError)(response.json()["error"])
+            raise (UsageError if response.status < 500 else RunError)(
+                json.loads(response.body)["error"]
+            )
 
 
 def _path(monitor: str) -> str:

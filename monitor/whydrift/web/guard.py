@@ -8,8 +8,9 @@ from flask import Flask, Response, request
 from werkzeug.datastructures import WWWAuthenticate
 from werkzeug.exceptions import Forbidden, MisdirectedRequest, Unauthorized
 
+from whydrift.settings.addresses import is_loopback
+from whydrift.settings.ui import UiSettings
 from whydrift.web.assets import POLICY
-from whydrift.web.settings import UiSettings, is_loopback
 
 _HEADERS = {
     "Content-Security-Policy": (

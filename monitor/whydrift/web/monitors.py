@@ -1,16 +1,17 @@
 """The API of a daemon's monitors: what they have seen, and changing their references."""
 
 from flask import Blueprint, Response, request
+from msgspec import to_builtins
 from werkzeug.exceptions import Forbidden, NotFound
 
-from whydrift.daemon.control import Control, Report
-from whydrift.engine.status import Event
 from whydrift.errors import UsageError
+from whydrift.events import AnyEvent, NoticeEvent, ReferenceEvent
+from whydrift.runtime.control import Control, Report
+from whydrift.settings.ui import UiSettings
+from whydrift.web.evidence import Answer, Evidence
 from whydrift.web.history import History
-from whydrift.web.outline import glance, outline, scene
-from whydrift.web.routes import add_scene
-from whydrift.web.scene import Answer, Scene
-from whydrift.web.settings import UiSettings
+from whydrift.web.overview import evidence, glance, overview
+from whydrift.web.routes import add_views
 
 
 class Monitors:
@@ -19,10 +20,10 @@ class Monitors:
         self._histories: dict[str, History] = {}
         control.subscribe(self._remember)
         self.routes = Blueprint("monitors", __name__)
-        self.routes.get("/<key>")(self._outline)
+        self.routes.get("/<key>")(self._overview)
         self.routes.get("/<key>/reference/export")(self._export)
         self.routes.post("/<key>/reference/<any(accept, rollback, import):action>")(self._change)
-        add_scene(self.routes, self._scene)
+        add_views(self.routes, self._evidence)
 
     def glances(self) -> list[Answer]:
         seen = [self._read(name) for name in self._control.names()]
@@ -31,7 +32,7 @@ class Monitors:
     def _history(self, name: str) -> History:
         return self._histories.get(name) or self._histories.setdefault(name, History())
 
-    def _remember(self, name: str, events: list[Event]) -> None:
+    def _remember(self, name: str, events: list[AnyEvent]) -> None:
         history = self._history(name)
         history.add(events)
         history.observe(self._control.report(name).status)
@@ -43,17 +44,17 @@ class Monitors:
         history.observe(report.status)
         return report, history
 
-    def _outline(self, key: str) -> Answer:
+    def _overview(self, key: str) -> Answer:
         report, history = self._read(key)
-        return outline(report.status, history) | _health(report)
+        return overview(report.status, history) | _health(report)
 
-    def _scene(self, key: str) -> Scene:
+    def _evidence(self, key: str) -> Evidence:
         report, history = self._read(key)
-        return scene(report.status, history, request.args.get("incident"))
+        return evidence(report.status, history, request.args.get("incident"))
 
     def _export(self, key: str) -> Response:
         status = self._read(key)[0].status
-        if (status.sensitive or not status.shows_rows) and not self._settings.export_sensitive:
+        if status.policy.secrets and not self._settings.export_sensitive:
             raise Forbidden(
                 f"an export holds real rows with all their values, which {key} is set to hide; "
                 "set ui.export_sensitive: true to allow it"
@@ -66,11 +67,12 @@ class Monitors:
             events = self._control.import_reference(key, request.get_data())
         else:
             events = (self._control.accept if action == "accept" else self._control.rollback)(key)
-        changes = [event for event in events if event["type"] == "reference"]
+        changes = [event for event in events if isinstance(event, ReferenceEvent)]
         if not changes:
-            notices = [event["message"] for event in events if event["type"] == "notice"]
+            notices = [event.message for event in events if isinstance(event, NoticeEvent)]
             raise UsageError(notices[0] if notices else "the reference was not changed")
-        return changes[-1]
+        answer: Answer = to_builtins(changes[-1])
+        return answer
 
 
 def _health(report: Report) -> Answer:

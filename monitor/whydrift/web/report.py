@@ -9,13 +9,14 @@ from urllib.parse import quote
 import msgspec
 from jinja2 import Environment, PackageLoader
 
-from whydrift.engine import showing
-from whydrift.engine.status import Event, Status
+from whydrift import formatting
+from whydrift.engine.status import Status
+from whydrift.events import AnyEvent
 from whydrift.web.assets import POLICY, SCRIPTS, STATIC, plotly_script
+from whydrift.web.evidence import Answer, Evidence
 from whydrift.web.history import INCIDENTS_WITH_ROWS, MOST_TUPLES, History
-from whydrift.web.outline import outline, scene
+from whydrift.web.overview import evidence, overview
 from whydrift.web.private import write_private
-from whydrift.web.scene import Answer, Scene
 
 # Each is a histogram and a scatter plot, which are what make the file large.
 _ATTRIBUTES_OF_STREAM = 24
@@ -27,7 +28,7 @@ class Report:
         self._title, self._status = title, status
         self._history = History(whole_stream=True)
 
-    def add(self, events: list[Event]) -> None:
+    def add(self, events: list[AnyEvent]) -> None:
         self._history.add(events)
         self._history.observe(self._status())
 
@@ -46,21 +47,21 @@ class Report:
 
     def _answers(self) -> Iterator[Answer]:
         status, history = self._status(), self._history
-        blame = showing.shares(status.totals.responsibility)
-        monitor = outline(status, history) | {"title": self._title, "responsibility": blame}
+        blame = formatting.shares(status.totals.responsibility)
+        monitor = overview(status, history) | {"title": self._title, "responsibility": blame}
         path = f"monitors/{quote(status.name, safe='')}"
         yield {"path": "monitors", "body": {"monitors": [monitor]}}
         yield {"path": path, "body": monitor}
         if status.reference is None:
             return
-        whole = Scene.of(status, history.recent_tuples(), blame)
-        yield from _scene_answers(whole, path, None, _ATTRIBUTES_OF_STREAM)
+        whole = Evidence.of(status, history.recent_tuples(), blame)
+        yield from _view_answers(whole, path, None, _ATTRIBUTES_OF_STREAM)
         for held in history.incidents()[:INCIDENTS_WITH_ROWS]:
-            during = scene(status, history, held.id)
-            yield from _scene_answers(during, path, held.id, _ATTRIBUTES_OF_INCIDENT)
+            during = evidence(status, history, held.id)
+            yield from _view_answers(during, path, held.id, _ATTRIBUTES_OF_INCIDENT)
 
 
-def _scene_answers(shown: Scene, path: str, incident: str | None, most: int) -> Iterator[Answer]:
+def _view_answers(shown: Evidence, path: str, incident: str | None, most: int) -> Iterator[Answer]:
     names = shown.attributes()[:most]
     bodies = [
         ("tuples", None, shown.top_tuples(MOST_TUPLES)),

@@ -1,4 +1,4 @@
-"""The views of a scene, which monitors and uploads offer under their own addresses."""
+"""The views of the evidence, which monitors and uploads offer under their own addresses."""
 
 import re
 from collections.abc import Callable
@@ -6,26 +6,26 @@ from collections.abc import Callable
 from flask import Blueprint, request
 from werkzeug.exceptions import BadRequest
 
+from whydrift.web.evidence import Answer, Evidence
 from whydrift.web.history import MOST_TUPLES
-from whydrift.web.scene import Answer, Scene
 
 
-def add_scene(routes: Blueprint, scene: Callable[[str], Scene]) -> None:
+def add_views(routes: Blueprint, evidence: Callable[[str], Evidence]) -> None:
     @routes.get("/<key>/tuples")
     def tuples(key: str) -> Answer:
         k = request.args.get("k", "10")
         if not (re.fullmatch("[0-9]{1,4}", k) and 1 <= int(k) <= MOST_TUPLES):
             raise BadRequest(f"k should be a whole number from 1 to {MOST_TUPLES}")
-        return scene(key).top_tuples(int(k))
+        return evidence(key).top_tuples(int(k))
 
     @routes.get("/<key>/exemplars")
     def exemplars(key: str) -> Answer:
-        return scene(key).kinds_of_row()
+        return evidence(key).kinds_of_row()
 
     @routes.get("/<key>/attribute")
     def attribute(key: str) -> Answer:
-        return scene(key).then_and_now(request.args.get("name"), request.args.get("against"))
+        return evidence(key).then_and_now(request.args.get("name"), request.args.get("against"))
 
     @routes.get("/<key>/reference")
     def reference(key: str) -> Answer:
-        return scene(key).describe()
+        return evidence(key).describe()

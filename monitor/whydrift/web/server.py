@@ -9,10 +9,11 @@ from typing import Any
 from waitress import wasyncore
 from waitress.server import create_server
 
-from whydrift.daemon.control import Control
 from whydrift.errors import RunError
+from whydrift.runtime.control import Control
+from whydrift.settings.addresses import local_url
+from whydrift.settings.ui import UiSettings
 from whydrift.web.app import create_app
-from whydrift.web.settings import UiSettings, local_url
 
 
 class Page:

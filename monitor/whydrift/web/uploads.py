@@ -17,20 +17,20 @@ import numpy as np
 from flask import Blueprint, request
 from werkzeug.exceptions import BadRequest, NotFound, RequestEntityTooLarge, TooManyRequests
 
+from whydrift.checks.tuples import worst
 from whydrift.config.model import MonitorConfig
 from whydrift.config.validation import validated
 from whydrift.data.batch import Batch
 from whydrift.decode.files import read_batches, read_reference
-from whydrift.drift.sample import Sample, merge
-from whydrift.engine import views
-from whydrift.engine.status import Event
-from whydrift.engine.windows import WINDOW_ROWS
 from whydrift.errors import UsageError
-from whydrift.study import Study, most_violating
-from whydrift.web.history import MOST_TUPLES, worst
-from whydrift.web.routes import add_scene
-from whydrift.web.scene import Answer, Scene
-from whydrift.web.settings import UiSettings
+from whydrift.events import TupleEvent
+from whydrift.settings.ui import UiSettings
+from whydrift.study import Study
+from whydrift.web.evidence import Answer, Evidence
+from whydrift.web.history import MOST_TUPLES
+from whydrift.web.routes import add_views
+from whydrift.windows.history import WINDOW_ROWS
+from whydrift.windows.sample import Sample, merge
 
 MOST_STUDIES = 4
 UNPACKED_FACTOR = 10
@@ -45,7 +45,7 @@ class _Progress:
     rows: Batch
     settings: MonitorConfig
     study: Study | None = None
-    scene: Scene | None = None
+    evidence: Evidence | None = None
 
 
 class Uploads:
@@ -57,7 +57,7 @@ class Uploads:
         self.routes.post("")(self._upload_reference)
         self.routes.post("/<key>/learn")(self._learn)
         self.routes.post("/<key>/test")(self._upload_test)
-        add_scene(self.routes, self._scene)
+        add_views(self.routes, self._evidence)
 
     def _upload_reference(self) -> Answer:
         settings = _settings({})
@@ -74,9 +74,9 @@ class Uploads:
         with self._alone():
             rows, settings = self._find(key).rows, _settings(keys)
             study = Study.learn(rows, settings)
-            scene = Scene.of(study.status, [], [])
-            self._held[key] = _Progress(rows, settings, study, scene)
-        return scene.describe()
+            evidence = Evidence.of(study.status, [], [])
+            self._held[key] = _Progress(rows, settings, study, evidence)
+        return evidence.describe()
 
     def _upload_test(self, key: str) -> Answer:
         with self._alone():
@@ -86,8 +86,8 @@ class Uploads:
             with self._saved() as path:
                 batches = read_batches(path, held.settings)
                 first = next(batches)
-                answer, scene = _compare(held.study.suited_to(first), chain([first], batches))
-            self._held[key] = replace(held, scene=scene)
+                answer, evidence = _compare(held.study.suited_to(first), chain([first], batches))
+            self._held[key] = replace(held, evidence=evidence)
         return answer
 
     def _find(self, key: str) -> _Progress:
@@ -95,10 +95,10 @@ class Uploads:
             raise NotFound(f"only the last {MOST_STUDIES} references are kept; upload it again")
         return held
 
-    def _scene(self, key: str) -> Scene:
-        if (scene := self._find(key).scene) is None:
+    def _evidence(self, key: str) -> Evidence:
+        if (evidence := self._find(key).evidence) is None:
             raise UsageError("learn the invariants first")
-        return scene
+        return evidence
 
     @contextmanager
     def _alone(self) -> Iterator[None]:
@@ -139,29 +139,28 @@ def _settings(keys: dict[str, object]) -> MonitorConfig:
     return validated(MonitorConfig, {"topic": "upload", **keys}, "learning", Path())
 
 
-def _compare(study: Study, batches: Iterable[Batch]) -> tuple[Answer, Scene]:
+def _compare(study: Study, batches: Iterable[Batch]) -> tuple[Answer, Evidence]:
     """One pass over the test data, in bounded memory."""
     tuples = alerts = rejected = 0
     weights = np.zeros(len(study.reference.schema.attributes))
-    top: list[Event] = []
+    top: list[TupleEvent] = []
     sample: list[Sample] = []
-    for batch in map(study.spelled, batches):
+    for batch in map(study.aligned, batches):
         tuples, rejected = tuples + len(batch), rejected + len(batch.rejected)
         if not len(batch):
             continue
         checked = study.check(batch)
         alerts += int(np.count_nonzero(checked.violation))
         weights += checked.violation @ checked.responsibility
-        top = worst(top + study.explain(batch.take(most_violating(checked, MOST_TUPLES))))
+        top = worst(top + study.worst(batch, checked, MOST_TUPLES), MOST_TUPLES)
         sample = [merge([*sample, Sample.of(batch)], WINDOW_ROWS)]
     if not tuples:
         raise UsageError("the test data has no rows")
     rows, responsibility = sample[0].rows, study.aggregate(weights)
-    exemplars, exemplar_rows = views.exemplars(study.reference, rows, study.settings)
-    exemplars["reference"] = study.reference.id
-    scene = Scene.of(study.status, top, responsibility)
+    exemplars, exemplar_rows = study.exemplars(rows)
+    evidence = Evidence.of(study.status, top, responsibility)
     answer = {"tuples": tuples, "alerts": alerts, "rejected": rejected}
     return (
         answer | {"responsibility": responsibility, "notices": study.notices},
-        replace(scene, rows=rows, exemplars=exemplars, exemplar_rows=exemplar_rows),
+        replace(evidence, rows=rows, exemplars=exemplars, exemplar_rows=exemplar_rows),
     )

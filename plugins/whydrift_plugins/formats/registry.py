@@ -9,9 +9,9 @@ from urllib.parse import urlsplit
 from pydantic import SecretStr, field_validator, model_validator
 
 from whydrift.decode.formats import FormatSettings, NotNow, Unreadable
-from whydrift.engine.settings import Section
 from whydrift.errors import UsageError
 from whydrift.kafka.settings import Tls, read_secret
+from whydrift.settings.section import Section
 
 Parsed = TypeVar("Parsed")
 
@@ -24,7 +24,10 @@ _MOST_CACHED = 1000
 
 
 def missing_extra(name: str) -> UsageError:
-    return UsageError(f"the {name} format needs more packages: pip install 'whydrift[{name}]'")
+    return UsageError(
+        f"the {name} format needs more packages: in whydrift's source folder, "
+        f"pip install '.[{name}]'"
+    )
 
 
 class RegistrySettings(Section):

@@ -9,11 +9,12 @@ from contextlib import closing
 import msgspec
 
 from whydrift.engine.status import Event
+from whydrift.events import from_mapping
 from whydrift.kafka.clients import open_client
 from whydrift.kafka.producer import Record
 from whydrift.outputs.base import Output, OutputContext
-from whydrift.outputs.privacy import without_values
 from whydrift.outputs.settings import KafkaOutputSettings
+from whydrift.privacy.redaction import Detail, reduced
 
 log = logging.getLogger(__name__)
 # Under the 1,000,000 bytes that clients and brokers take by default, with room for the framing.
@@ -83,4 +84,5 @@ class KafkaOutput(Output[KafkaOutputSettings]):
 
 
 def _stripped(event: Event) -> Event:
-    return without_values(event) | {"truncated": True}
+    bare: Event = msgspec.to_builtins(reduced(from_mapping(event), Detail.NAMES))
+    return bare | {"truncated": True}

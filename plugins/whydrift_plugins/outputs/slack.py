@@ -2,31 +2,54 @@
 
 import html
 
-from whydrift.engine.status import Event
+from msgspec import UNSET
+
+from whydrift.events import (
+    AnyEvent,
+    IncidentEvent,
+    NoticeEvent,
+    ReferenceEvent,
+    RejectedEvent,
+    Share,
+    TupleEvent,
+    WindowEvent,
+    type_name,
+)
 from whydrift.terminal.text import printable
 
+# Slack cuts a text at 3,000 characters, and escaping lengthens it.
 _LONGEST = 2500
 
 
-def slack_message(event: Event) -> dict[str, object]:
+def slack_message(event: AnyEvent, link: str | None) -> dict[str, object]:
     lines = [_plain(line) for line in _lines(event)]
-    if link := event.get("link"):
+    if link:
         lines.append(html.escape(link, quote=False))
     return {"text": "\n".join(lines), "mrkdwn": False, "unfurl_links": False, "unfurl_media": False}
 
 
-def _lines(event: Event) -> list[str]:
-    if event["type"] == "incident":
-        lines = [f"whydrift: incident {event['state']} on {event['monitor']}", event["summary"]]
-        if since := event["onset"].get("timestamp"):
-            lines.append(f"Began at about {since}")
-        return lines
-    lines = [f"whydrift: {event['type']} {event['id']}"]
-    lines += [str(event[key]) for key in ("action", "verdict", "reason", "message") if key in event]
-    for part in event.get("responsibility", [])[:3]:
-        observed = f", observed {part['observed']}" if "observed" in part else ""
-        lines.append(f"{part['attribute']}: {part['share']:.0%} responsible{observed}")
-    return lines
+def _lines(event: AnyEvent) -> list[str]:
+    heading = f"whydrift: {type_name(event)} {event.id}"
+    match event:
+        case IncidentEvent():
+            since = [f"Began at about {event.onset.timestamp}"] if event.onset.timestamp else []
+            return [f"whydrift: incident {event.state} on {event.monitor}", event.summary, *since]
+        case TupleEvent():
+            return [heading, *map(_blame, event.responsibility[:3])]
+        case WindowEvent():
+            return [heading, event.verdict, *map(_blame, event.responsibility[:3])]
+        case (
+            ReferenceEvent(action=detail)
+            | RejectedEvent(reason=detail)
+            | NoticeEvent(message=detail)
+        ):
+            return [heading, detail]
+    return [heading]
+
+
+def _blame(part: Share) -> str:
+    observed = "" if part.observed is UNSET else f", observed {part.observed}"
+    return f"{part.attribute}: {part.share:.0%} responsible{observed}"
 
 
 def _plain(text: str) -> str:

@@ -3,26 +3,26 @@
 import logging
 import re
 import threading
-import urllib.request
 from collections import deque
 from collections.abc import Sequence
 from datetime import timedelta
-from http.client import HTTPException
 from pathlib import Path
 from typing import Literal, Self
-from urllib.error import URLError
 from urllib.parse import urlsplit
 
 import msgspec
 from pydantic import Field, SecretStr, field_validator, model_validator
 
-from whydrift.engine.settings import Duration
 from whydrift.engine.status import Event
 from whydrift.errors import UsageError
+from whydrift.events import IncidentEvent, from_mapping
+from whydrift.http_client import HttpClient, NoReply
 from whydrift.outputs.base import Output, OutputContext
-from whydrift.outputs.privacy import policy
 from whydrift.outputs.settings import EventType, OutputSettings
-from whydrift.web.settings import incident_link, is_loopback
+from whydrift.privacy.redaction import made_safe, reduced
+from whydrift.settings.addresses import is_loopback
+from whydrift.settings.section import Duration
+from whydrift.settings.ui import incident_link
 from whydrift_plugins.outputs.slack import slack_message
 
 log = logging.getLogger(__name__)
@@ -115,12 +115,12 @@ class WebhookOutput(Output[WebhookSettings]):
         self._for_slack = settings.form == "slack" or (
             settings.form is None and host == "hooks.slack.com"
         )
-        # With no redirect handler, the event and the headers go only where they were meant to.
-        self._opener = urllib.request.OpenerDirector()
-        self._opener.add_handler(urllib.request.HTTPHandler())
-        self._opener.add_handler(urllib.request.HTTPSHandler())
-        if not is_loopback(host):
-            self._opener.add_handler(urllib.request.ProxyHandler())
+        headers = {name: text.get_secret_value() for name, text in settings.headers.items()}
+        self._client = HttpClient(
+            {"Content-Type": "application/json"} | headers,
+            settings.timeout.total_seconds(),
+            proxied=not is_loopback(host),
+        )
         self._outbox: deque[Event] = deque()
         self._changed = threading.Condition()
         self._closed = threading.Event()
@@ -147,9 +147,10 @@ class WebhookOutput(Output[WebhookSettings]):
         events = msgspec.msgpack.decode(state, type=list[Event])
         with self._changed:
             queued = {event["id"] for event in self._outbox}
-        events = [event for event in events if event["id"] not in queued]
+        typed = [from_mapping(event) for event in events if event["id"] not in queued]
         # The settings may have become stricter since these were queued.
-        self.add(list(map(policy(self.settings), events)))
+        safe = [made_safe(event, self.context.secrets) for event in typed]
+        self.add(msgspec.to_builtins([reduced(event, self.settings.detail) for event in safe]))
 
     def close(self) -> None:
         with self._changed:
@@ -184,19 +185,16 @@ class WebhookOutput(Output[WebhookSettings]):
 
     def _post(self, event: Event) -> tuple[int | None, str | None, float]:
         """The status, what went wrong in words that never hold the address, and Retry-After."""
-        if self.settings.page_url and event["type"] == "incident":
-            link = incident_link(self.settings.page_url, event["monitor"], event["incident"])
+        typed, link = from_mapping(event), None
+        if self.settings.page_url and isinstance(typed, IncidentEvent):
+            link = incident_link(self.settings.page_url, typed.monitor, typed.incident)
             event = event | {"link": link}
-        body = msgspec.json.encode(slack_message(event) if self._for_slack else event)
-        headers = {"Content-Type": "application/json", "User-Agent": "whydrift"}
-        headers |= {name: text.get_secret_value() for name, text in self.settings.headers.items()}
-        request = urllib.request.Request(self._url, body, headers)
+        body = msgspec.json.encode(slack_message(typed, link) if self._for_slack else event)
         try:
-            with self._opener.open(request, timeout=self.settings.timeout.total_seconds()) as reply:
-                status, asked = reply.status, reply.headers.get("Retry-After", "")
-        except (OSError, HTTPException, ValueError) as error:
-            cause = error.reason if isinstance(error, URLError) else error
-            return None, type(cause).__name__, 0
+            status, headers, _ = self._client.send("POST", self._url, body, most=0)
+        except NoReply as error:
+            return None, str(error), 0
+        asked = headers.get("Retry-After", "")
         problem = None if 200 <= status < 300 else f"HTTP {status}"
         if 300 <= status < 400:
             problem = f"HTTP {status}, and redirects are not followed"

@@ -35,8 +35,8 @@ def init(
     force: Annotated[bool, typer.Option("--force", help="Replace it if it exists.")] = False,
 ) -> None:
     """Sample a topic or a file, show each attribute's role, and write a config."""
-    from whydrift.config.starter import ENOUGH_TUPLES
-    from whydrift.config.survey import survey
+    from whydrift.cli.starter import ENOUGH_TUPLES
+    from whydrift.cli.survey import survey
     from whydrift.terminal.text import counted, printable
 
     if output.exists() and not force:

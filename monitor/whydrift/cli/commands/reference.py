@@ -13,7 +13,7 @@ import typer
 from whydrift.errors import UsageError
 
 if TYPE_CHECKING:
-    from whydrift.web.client import Client
+    from whydrift.web.client import AdminClient
 
 Config = Annotated[
     Path | None, typer.Option(help="The daemon's YAML file, for ui.listen and ui.token.")
@@ -98,9 +98,12 @@ def import_(
     _print_change(name, client.act(name, "import", exported))
 
 
-def _connect(config: Path | None, url: str | None, monitor: str | None) -> tuple["Client", str]:
-    from whydrift.web.client import Client
-    from whydrift.web.settings import UiSettings, local_url
+def _connect(
+    config: Path | None, url: str | None, monitor: str | None
+) -> tuple["AdminClient", str]:
+    from whydrift.settings.addresses import local_url
+    from whydrift.settings.ui import UiSettings
+    from whydrift.web.client import AdminClient
 
     settings = UiSettings()
     if config:
@@ -108,7 +111,9 @@ def _connect(config: Path | None, url: str | None, monitor: str | None) -> tuple
 
         settings = load_config(config).ui
     token = settings.token.get_secret_value() if settings.token else None
-    client = Client(url or local_url(*settings.address), token or os.getenv("WHYDRIFT_UI_TOKEN"))
+    client = AdminClient(
+        url or local_url(*settings.address), token or os.getenv("WHYDRIFT_UI_TOKEN")
+    )
     return client, client.monitor(monitor)
 
 

@@ -35,8 +35,8 @@ def replay(
     ] = None,
 ) -> None:
     """Run a monitor over a file, and say what drifted and why."""
+    from whydrift.cli.replay_file import replay_file
     from whydrift.config.load import monitor_for_replay
-    from whydrift.terminal.replay import replay_file
 
     settings = monitor_for_replay(config, monitor, sets or [])
     replay_file(stream, reference, settings, as_json=output_format is Format.json, report=report)

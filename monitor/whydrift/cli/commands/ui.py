@@ -21,8 +21,8 @@ def ui(
 ) -> None:
     """Serve a page that learns from one file and explains how another differs."""
     from whydrift.config.validation import validated
+    from whydrift.settings.ui import UiSettings
     from whydrift.web.server import start
-    from whydrift.web.settings import UiSettings
 
     token = os.environ.get("WHYDRIFT_UI_TOKEN") or None
     given = {"listen": listen, "token": token, "max_upload_mb": max_upload_mb}

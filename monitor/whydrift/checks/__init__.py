@@ -1,0 +1,1 @@
+"""Checks, which read panes and say what has changed."""

@@ -1,0 +1,153 @@
+"""The half of a monitor that every replica runs: it checks tuples, and sums them into panes."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
+
+import numpy as np
+
+from whydrift.checks.tuples import Alerts, Explainer
+from whydrift.data.batch import Batch
+from whydrift.data.names import covers
+from whydrift.engine.status import VIOLATION_BUCKETS, Status, Totals
+from whydrift.errors import UsageError
+from whydrift.events import AnyEvent, RejectedEvent
+from whydrift.formatting import LATEST_TIME, quoted
+from whydrift.notices import Notices
+from whydrift.privacy.policy import Policy, Secrets
+from whydrift.reference.model import REFERENCE, Reference
+from whydrift.settings.monitor import MonitorSettings
+from whydrift.windows.clock import VOTERS, voted
+from whydrift.windows.panes import Pane, add_weights
+from whydrift.windows.sample import Sample
+
+
+@dataclass
+class ScorerState:
+    totals: Totals = field(default_factory=Totals)
+    notices: Notices = field(default_factory=Notices)
+
+
+class Scorer:
+    """It learns nothing. Its reference is whichever it was last told to `use`."""
+
+    def __init__(self, settings: MonitorSettings, state: ScorerState | None = None) -> None:
+        self.state = state or ScorerState()
+        self.explainer: Explainer | None = None
+        self._settings, self._policy = settings, Policy(Secrets.of(settings))
+
+    def use(self, reference: Reference | None, settings: MonitorSettings, secrets: Secrets) -> None:
+        old, self._settings = self.explainer, settings
+        self._policy = reference.policy(secrets) if reference else Policy(secrets)
+        same = old and old.reference is reference and old.settings is settings
+        if not (old and same and old.policy is self._policy):
+            self.explainer = Explainer(reference, settings, self._policy) if reference else None
+
+    @property
+    def reference(self) -> Reference | None:
+        return self.explainer.reference if self.explainer else None
+
+    def check(
+        self, batch: Batch, ends: Sequence[int] = (), cutoff: float = 1.0
+    ) -> tuple[list[AnyEvent], list[Pane]]:
+        """Alerts, and panes for an evaluator.
+
+        ends: where each pane ends; one pane unless given. cutoff: the share of rows to sample.
+        """
+        batch, events = self.admit(batch)
+        alerts, panes = self.alerts(batch), []
+        for start, end in pairwise([0, *(ends or [len(batch)])]):
+            piece = batch.take(slice(start, end))
+            more, pane = self.summarise(piece, alerts and alerts.between(start, end), cutoff)
+            pane.time = voted(piece.time[-VOTERS:])
+            events += more
+            panes.append(pane)
+        return events, panes
+
+    def without_ignored(self, batch: Batch) -> Batch:
+        ignore = self._settings.attributes.ignore
+        return batch.without(name for name in batch.columns if ignore and covers(ignore, name))
+
+    def admit(self, batch: Batch) -> tuple[Batch, list[AnyEvent]]:
+        """The tuples as the engine may keep them, and an event for each rejected message."""
+        totals, name = self.state.totals, self._settings.name
+        totals.tombstones += batch.tombstones
+        events: list[AnyEvent] = []
+        for rejection in batch.rejected:
+            totals.rejected[rejection.reason] = totals.rejected.get(rejection.reason, 0) + 1
+            events.append(
+                RejectedEvent(
+                    id=f"{name}/{rejection.partition}/{rejection.offset}",
+                    monitor=name,
+                    partition=rejection.partition,
+                    offset=rejection.offset,
+                    reason=rejection.reason,
+                    detail=rejection.detail,
+                )
+            )
+        time = np.where((batch.time >= 0) & (batch.time <= LATEST_TIME), batch.time, np.nan)
+        return replace(self.without_ignored(batch), time=time), events
+
+    def alerts(self, batch: Batch) -> Alerts | None:
+        return self.explainer.check(batch) if self.explainer and len(batch) else None
+
+    def summarise(
+        self, batch: Batch, alerts: Alerts | None, cutoff: float
+    ) -> tuple[list[AnyEvent], Pane]:
+        reference, totals, settings = self.reference, self.state.totals, self._settings
+        events: list[AnyEvent] = []
+        if reference and not reference.provisional:
+            events = self._new_fields(batch, reference)
+            wanted = {settings.segment_by, *settings.attributes.display}
+            batch = batch.without(name for name in reference.ignored if name not in wanted)
+        pane = Pane(len(batch), samples=[Sample.of(batch, cutoff)])
+        totals.tuples += len(batch)
+        if alerts is None or reference is None:
+            return events, pane
+        pane.checked, pane.alerts = len(batch), len(alerts.rows)
+        totals.checked += pane.checked
+        totals.violation_counts[0] += pane.checked - pane.alerts
+        if pane.alerts:
+            weights = zip(
+                reference.schema.attributes, alerts.responsibility.sum(axis=0), strict=True
+            )
+            pane.responsibility = {name: float(weight) for name, weight in weights if weight}
+            pane.violation = float(alerts.violation.sum())
+            totals.alerts += pane.alerts
+            totals.violation += pane.violation
+            add_weights(totals.responsibility, pane.responsibility)
+            buckets = np.bincount(np.searchsorted(VIOLATION_BUCKETS, alerts.violation))
+            for bucket, count in enumerate(buckets.tolist()):
+                totals.violation_counts[bucket] += count
+        return [*events, *alerts.events], pane
+
+    def _new_fields(self, batch: Batch, reference: Reference) -> list[AnyEvent]:
+        notices, events = self.state.notices, []
+        for field_name in sorted(batch.columns.keys() - reference.known):
+            name = self._policy.name(field_name)
+            key = f"field/{name[:200]}"
+            if key not in notices.said and batch.columns[field_name].present(len(batch)).any():
+                message = f"new field {quoted(name)} is not monitored until a reference has it"
+                events += notices.once(self._settings.name, key, message, self.state.totals.tuples)
+        return events
+
+    def export_reference(self) -> bytes:
+        if self.reference is None or self.reference.provisional:
+            raise UsageError("the reference is not final yet; export it once the warm-up has ended")
+        return REFERENCE.write(self.reference)
+
+    def status(self) -> Status:
+        reference, rate = self.reference, self._settings.false_alert_rate
+        totals = copy.deepcopy(self.state.totals)
+        totals.responsibility = {}
+        for name, weight in self.state.totals.responsibility.items():
+            add_weights(totals.responsibility, {self._policy.name(name): weight})
+        return Status(
+            name=self._settings.name,
+            totals=totals,
+            reference=reference,
+            policy=self._policy,
+            false_alert_rate=reference.rate(rate) if reference else rate,
+            progress=float(reference is not None and not reference.provisional),
+        )

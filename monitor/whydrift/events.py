@@ -1,0 +1,225 @@
+"""What a monitor says. `python -m whydrift.events` prints the JSON Schema of these types.
+
+A field that may be UNSET is left out of the JSON, as when privacy forbids it.
+"""
+
+import json
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import UNSET, Meta, UnsetType
+
+from whydrift.data.roles import Kind
+
+Count = Annotated[int, Meta(ge=0)]
+Ratio = Annotated[float, Meta(ge=0, le=1)]
+Timestamp = Annotated[str, Meta(extra_json_schema={"format": "date-time"})] | None
+Value = int | float | str | None
+Row = dict[str, Value]
+Action = Literal["learned", "accepted", "rolled_back", "imported"]
+Resolution = Literal["recovered", "accepted", "rolled_back", "imported"]
+
+
+class Part(msgspec.Struct, frozen=True, kw_only=True, gc=False):
+    """An event, or a piece of one. They hold no cycles, so the collector need not scan them."""
+
+
+class Share(Part, frozen=True, kw_only=True):
+    """An attribute's part of the responsibility. In an alert, also what was expected of it."""
+
+    attribute: str
+    share: Ratio
+    observed: Value | UnsetType = UNSET
+    expected: Value | UnsetType = UNSET
+    expected_range: Annotated[list[float], Meta(min_length=2, max_length=2)] | UnsetType | None = (
+        UNSET
+    )
+    related: list[str] | UnsetType = UNSET
+
+
+class Moment(Part, frozen=True, kw_only=True):
+    tuples_seen: Count
+    timestamp: Timestamp
+
+
+class SegmentVerdict(Part, frozen=True, kw_only=True):
+    segment: str
+    size: Count
+    drift: bool
+    p_value: Ratio
+    responsibility: list[Share]
+
+
+class Exemplar(Part, frozen=True, kw_only=True):
+    side: Literal["reference", "current"]
+    distinguishing: list[str]
+    reference_share: Ratio
+    current_share: Ratio
+    partition: Count | None = None
+    offset: Count | None = None
+    averaged: Count | UnsetType = UNSET
+    values: Row | UnsetType = UNSET
+    display: Row | UnsetType = UNSET
+
+
+class AttributeRole(Part, frozen=True, kw_only=True):
+    attribute: str
+    role: Kind
+    reason: str
+
+
+class BaseEvent(Part, frozen=True, kw_only=True, tag_field="type"):
+    id: str
+    monitor: str
+    truncated: bool | UnsetType = UNSET
+
+
+class TupleEvent(BaseEvent, frozen=True, kw_only=True, tag="tuple"):
+    """A tuple does not conform."""
+
+    partition: Count
+    offset: Count
+    timestamp: Timestamp
+    reference: str
+    violation: Ratio
+    p_value: Ratio | None
+    responsibility: Annotated[list[Share], Meta(min_length=1)]
+    invariant: str | UnsetType | None = UNSET
+    values: Row | UnsetType = UNSET
+    display: Row | UnsetType = UNSET
+
+
+class WindowEvent(BaseEvent, frozen=True, kw_only=True, tag="window"):
+    """The window has moved a step."""
+
+    reference: str
+    provisional: bool
+    timestamp: Timestamp
+    tuples_seen: Count
+    size: Count
+    verdict: Literal["steady", "drift", "too_few_tuples"]
+    drift: bool
+    p_value: Ratio | None
+    mmd2: float | None
+    mean_violation: Ratio
+    alert_ratio: Ratio
+    responsibility: list[Share]
+    alert_responsibility: list[Share]
+    segments: list[SegmentVerdict]
+
+
+class ExemplarsEvent(BaseEvent, frozen=True, kw_only=True, tag="exemplars"):
+    """A few rows that stand for the reference and for the current data."""
+
+    window: str
+    reference: str
+    timestamp: Timestamp
+    tuples_seen: Count
+    shared: list[Exemplar]
+    reference_only: list[Exemplar]
+    current_only: list[Exemplar]
+    mmd2: float
+
+    @property
+    def sets(self) -> dict[str, list[Exemplar]]:
+        return {
+            "shared": self.shared,
+            "reference_only": self.reference_only,
+            "current_only": self.current_only,
+        }
+
+
+class IncidentEvent(BaseEvent, frozen=True, kw_only=True, tag="incident"):
+    """An incident has opened or closed."""
+
+    incident: str
+    state: Literal["opened", "closed"]
+    reference: str
+    onset: Moment
+    timestamp: Timestamp
+    tuples_seen: Count
+    responsibility: list[Share]
+    segments: list[str]
+    summary: str
+    historical: bool
+    resolution: Resolution | UnsetType = UNSET
+
+
+class ReferenceEvent(BaseEvent, frozen=True, kw_only=True, tag="reference"):
+    """Another reference is in use."""
+
+    reference: str
+    action: Action
+    provisional: bool
+    tuples_seen: Count
+    size: Count
+    false_alert_rate: Ratio
+    attributes: list[AttributeRole]
+    notices: list[str]
+
+
+class RejectedEvent(BaseEvent, frozen=True, kw_only=True, tag="rejected"):
+    """A message holds no usable tuple."""
+
+    partition: Count
+    offset: Count
+    reason: str
+    detail: str
+
+
+class NoticeEvent(BaseEvent, frozen=True, kw_only=True, tag="notice"):
+    """Something that a person should know, said once."""
+
+    message: str
+
+
+class SummaryEvent(BaseEvent, frozen=True, kw_only=True, tag="summary"):
+    """The end of a replay."""
+
+    reference: str | None
+    tuples: Count
+    checked: Count
+    alerts: Count
+    rejected: Count
+    tombstones: Count
+    windows: Count
+    incidents: Count
+    mean_violation: Ratio
+    responsibility: list[Share]
+
+
+AnyEvent = (
+    TupleEvent
+    | WindowEvent
+    | ExemplarsEvent
+    | IncidentEvent
+    | ReferenceEvent
+    | RejectedEvent
+    | NoticeEvent
+    | SummaryEvent
+)
+
+
+def notice(monitor: str, key: str, message: str) -> NoticeEvent:
+    return NoticeEvent(id=f"{monitor}/notice/{key}", monitor=monitor, message=message)
+
+
+def type_name(event: AnyEvent) -> str:
+    """The `type` that it has in JSON."""
+    return str(event.__struct_config__.tag)
+
+
+def from_mapping(event: Mapping[str, Any]) -> AnyEvent:
+    """An event that a plugin was given, typed again."""
+    typed: AnyEvent = msgspec.convert(event, AnyEvent)
+    return typed
+
+
+def json_schema() -> dict[str, Any]:
+    draft = "https://json-schema.org/draft/2020-12/schema"
+    return {"$schema": draft, "title": "whydrift event", **msgspec.json.schema(AnyEvent)}
+
+
+if __name__ == "__main__":
+    print(json.dumps(json_schema(), indent=1))

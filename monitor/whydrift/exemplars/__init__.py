@@ -1,0 +1,1 @@
+"""ANOVA exemplars: the kernel, the search, and their description."""

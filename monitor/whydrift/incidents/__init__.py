@@ -1,0 +1,1 @@
+"""From what the checks find to incidents that people can read."""

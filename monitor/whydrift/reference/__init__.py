@@ -1,0 +1,1 @@
+"""The reference: what it holds, how it is fitted, and its life."""

@@ -1,0 +1,74 @@
+"""A reference file, until the stream has shown which of its columns it shares."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from whydrift.data.batch import Batch
+from whydrift.data.names import respellings
+from whydrift.data.schema import Schema
+from whydrift.errors import UsageError
+from whydrift.formatting import listed
+from whydrift.privacy.policy import Policy, Secrets
+from whydrift.windows.block_sample import FIT_ROWS, BlockSample
+from whydrift.windows.sample import Sample
+
+TRIAL_TUPLES = 200
+# A column that is filled less often than this could stay away from the trial by chance.
+_FILLED = 0.05
+
+
+@dataclass
+class ReferenceFile:
+    """sample: its places are in windows of `window_tuples`. seen: the stream's fields so far."""
+
+    sample: Sample
+    size: int
+    window_tuples: int
+    seen: set[str] = field(default_factory=set)
+
+    @classmethod
+    def of(cls, rows: Batch, window_tuples: int) -> "ReferenceFile":
+        # A long file arrives as a sample, whose offsets are its rows' numbers.
+        place = (rows.offset - rows.offset[:1]).astype(float)
+        if np.any(np.diff(place) <= 0):
+            place = np.arange(len(rows), dtype=float)
+        size, blocks = int(place.max(initial=-1)) + 1, BlockSample()
+        for start in range(0, len(rows), FIT_ROWS):
+            part = slice(start, start + FIT_ROWS)
+            count = int(place[part][-1]) + 1 - blocks.count
+            sample = Sample(rows.take(part), place[part] - blocks.count)
+            blocks.add(sample, count, count / window_tuples)
+        return cls(blocks.including(Sample.of(rows.take(slice(0))), 0, 0), size, window_tuples)
+
+    def align(self, batch: Batch) -> bool:
+        """Take on the stream's spelling of names. Returns whether any changed."""
+        self.seen |= {n for n, c in batch.columns.items() if c.present(len(batch)).any()}
+        names = respellings(self.sample.rows.columns, self.seen)
+        self.sample = replace(self.sample, rows=self.sample.rows.renamed(names))
+        return bool(names)
+
+    def drop_unshared(self, schema: Schema, secrets: Secrets) -> list[str]:
+        """Leave out the attributes that the stream lacks, and say so."""
+        lacking, notices = unshared(schema, self.sample.rows, self.seen, secrets)
+        self.sample = replace(self.sample, rows=self.sample.rows.without(lacking))
+        return notices
+
+
+def unshared(
+    schema: Schema, rows: Batch, seen: Collection[str], secrets: Secrets
+) -> tuple[list[str], list[str]]:
+    """The attributes of the reference's rows that are not among the `seen`, and a notice if any."""
+    lacking = [name for name in schema.attributes if name not in seen]
+    if len(lacking) == len(schema.attributes):
+        fields = {*schema.roles, *seen}
+        policy = Policy.among(secrets, fields, fields)
+        raise UsageError(
+            f"the stream has none of the reference's columns: it lacks "
+            f"{listed(policy.names(lacking))}, "
+            f"and has {listed(policy.names(sorted(seen))) or 'no fields'}"
+        )
+    lacking = [n for n in lacking if rows.columns[n].present(len(rows)).mean() >= _FILLED]
+    notice = f"only the reference has {listed(lacking)}, so that is left out"
+    return lacking, [notice] if lacking else []

@@ -1,0 +1,157 @@
+"""Fitting a reference to a sample of the stream, or of a file."""
+
+import hashlib
+from dataclasses import replace
+
+import numpy as np
+
+from whydrift.data.arrays import Bools
+from whydrift.data.names import match_name
+from whydrift.data.roles import Role
+from whydrift.data.schema import learn_schema
+from whydrift.data.table import Table
+from whydrift.data.values import as_labels
+from whydrift.data.vectors import spent_on_axes
+from whydrift.drift.baseline import Baseline
+from whydrift.drift.indicators import Indicators
+from whydrift.errors import UsageError
+from whydrift.exemplars.description import EXEMPLAR_ROWS
+from whydrift.exemplars.kernel import Space
+from whydrift.exemplars.search import Problem, sharing_penalty
+from whydrift.invariants.calibration import FEWEST_ALERTS
+from whydrift.invariants.local import LocalInvariants
+from whydrift.privacy.policy import Policy, Secrets
+from whydrift.reference.model import METHODS, Reference, Segments, terms_of
+from whydrift.settings.monitor import MonitorSettings
+from whydrift.windows.sample import Sample, merge
+
+MOST_SEGMENTS = 20
+# Enough for exemplars and charts, and small enough to be in every checkpoint.
+_KEPT_ROWS = 2000
+_FEWEST_IN_SEGMENT = 50
+_ENOUGH_WINDOWS = 5
+# With fewer tuples than this for each number, relations hold by chance.
+_ROWS_A_NUMBER = 5
+# A steady window may need this much more than the few that were tried.
+_PENALTY_MARGIN = 1.5
+# Below this, once one exemplar has moved, others split off just to make room for it.
+_LEAST_PENALTY = 0.027
+
+
+def learn_reference(
+    sample: Sample,
+    size: int,
+    window_tuples: float,
+    settings: MonitorSettings,
+    provisional: bool,
+    dropped: dict[str, Role],
+) -> Reference:
+    """From a sample of `size` tuples, whose places are in windows."""
+    rows, method = sample.rows, METHODS[settings.method]
+    if len(rows) < method.FEWEST_ROWS:
+        raise UsageError(
+            f"method {settings.method} needs a reference of at least {method.FEWEST_ROWS} tuples, "
+            f"and this one has {len(rows)}"
+        )
+    schema = learn_schema(rows, dropped | settings.attributes.roles())
+    if not schema.attributes:
+        policy = Policy.among(Secrets.of(settings), schema.roles, schema.roles)
+        reasons = [f"{policy.name(name)}: {role.reason}" for name, role in schema.roles.items()]
+        why = "; ".join(list(dict.fromkeys(reasons))[:8])
+        raise UsageError(
+            f"the reference has no attribute to monitor ({why or 'it has no fields'}); "
+            "declare roles under attributes"
+        )
+    if schema.vectors:
+        sample = sample.take(~spent_on_axes(len(rows)))
+        rows = sample.rows
+    table = schema.encode(rows)
+    invariants, scored, own = method.learn(schema, table)
+    indicators = Indicators.learn(schema, table, scored)
+    seen = indicators.read(table, scored)
+    # Many equal tuples can sit on one side of a quantile in the folds, and on the other side under
+    # the finished invariants. New tuples will do the latter, so take whichever is commoner.
+    finished = indicators.read(table, own)
+    commoner = finished.sum(axis=1) > seen.sum(axis=1)
+    seen[commoner] = finished[commoner]
+    segments, baselines = _segments(settings, sample, indicators, seen)
+    space = Space.learn(schema, table)
+    digest = hashlib.blake2b(repr(schema.attributes).encode(), digest_size=3)
+    for array in (np.nan_to_num(table.numbers), table.codes):
+        digest.update(array.tobytes())
+    reference = Reference(
+        digest.hexdigest(),
+        size,
+        provisional,
+        rows,
+        invariants,
+        indicators,
+        Baseline.learn(indicators, seen, sample.place),
+        segments,
+        baselines,
+        window_tuples,
+        space,
+        space.fourier(table),
+        _penalty(space, table, window_tuples, settings.exemplars.count),
+        terms_of(settings),
+        [],
+    )
+    kept = merge([replace(sample, rows=rows.without(reference.ignored))], _KEPT_ROWS).rows
+    return replace(reference, rows=kept, notices=_notices(reference, settings))
+
+
+def _segments(
+    settings: MonitorSettings, sample: Sample, indicators: Indicators, seen: Bools
+) -> tuple[Segments | None, dict[int, Baseline]]:
+    if settings.segment_by is None:
+        return None, {}
+    rows = sample.rows
+    field = match_name(settings.segment_by, rows.columns)
+    if field not in rows.columns:
+        raise UsageError(f"segment_by names {field!r}, which the reference's tuples don't have")
+    labels = np.array([text or "" for text in as_labels(rows.columns[field], len(rows))], object)
+    values, counts = np.unique(labels[labels != ""], return_counts=True)
+    order = np.argsort(-counts, kind="stable")[:MOST_SEGMENTS]
+    segments = Segments(field, values[order[counts[order] >= _FEWEST_IN_SEGMENT]].tolist())
+    index = segments.of(rows)
+    return segments, {
+        int(segment): Baseline.learn(
+            indicators, seen[:, index == segment], sample.place[index == segment]
+        )
+        for segment in np.flatnonzero(np.bincount(index) >= _FEWEST_IN_SEGMENT)
+    }
+
+
+def _penalty(space: Space, table: Table, window_tuples: float, count: int) -> float:
+    """From a few of the reference's own windows, each set against the rest."""
+    size = len(table)
+    length = int(np.clip(window_tuples, 1, min(EXEMPLAR_ROWS, size // 2)))
+    needed = []
+    for start in np.linspace(0, size - length, 3).astype(int):
+        rest = np.r_[:start, start + length : size]
+        sides = rest[:: -(-len(rest) // EXEMPLAR_ROWS)], np.arange(start, start + length)
+        problem = Problem.of(*(space.embed(table.take(side)) for side in sides))
+        needed.append(sharing_penalty(problem, count))
+    return _PENALTY_MARGIN * float(np.mean(needed)) * count + _LEAST_PENALTY
+
+
+def _notices(reference: Reference, settings: MonitorSettings) -> list[str]:
+    notices, wanted, size = [], settings.false_alert_rate, len(reference.rows)
+    if (rate := reference.rate(wanted)) > wanted:
+        notices.append(
+            f"{size:,} tuples can vouch for a false-alert rate of {rate:.2g}; "
+            f"{wanted:g} needs {np.ceil(FEWEST_ALERTS / wanted):,.0f}"
+        )
+    if size < (needed := _ROWS_A_NUMBER * len(reference.schema.owner)):
+        notices.append(f"the invariants are loose: so many attributes need {needed:,} tuples")
+    if isinstance(local := reference.pinned, LocalInvariants) and (
+        alone := len(reference.schema.owner) - len(local.joint)
+    ):
+        notices.append(f"the table is so sparse or wide that {alone:,} numbers are checked alone")
+    windows = reference.size / reference.window_tuples
+    if windows < _ENOUGH_WINDOWS and not reference.provisional:
+        notices.append(
+            f"the reference is too short for the window: it spans {windows:.1f} windows, and "
+            f"with fewer than {_ENOUGH_WINDOWS} only large changes count as drift"
+        )
+    return notices

@@ -1,0 +1,122 @@
+"""Drives a `Monitor` from the poll loop: slow jobs run beside the loop, and commands within it."""
+
+from collections import deque
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import Any, Literal, get_args
+
+import numpy as np
+
+from whydrift.config.model import MonitorConfig
+from whydrift.decode.files import read_reference
+from whydrift.engine.monitor import Monitor
+from whydrift.errors import UsageError
+from whydrift.events import AnyEvent, NoticeEvent, ReferenceEvent, TupleEvent
+from whydrift.jobs import Job, JobKind
+from whydrift.plugins import load_plugin
+from whydrift.runtime.sink import Sink
+from whydrift.storage.checkpoint import Checkpoint
+
+Verb = Literal["accept", "rollback", "import", "export"]
+COMMAND_SECONDS = 60.0
+_OUTCOMES = {"accept": "accepted", "rollback": "rolled_back", "import": "imported"}
+
+
+@dataclass(frozen=True)
+class Command:
+    """What a person asks of the reference. The answer is its events, or an export's bytes."""
+
+    action: Verb
+    data: bytes = b""
+    answer: Future[Any] = field(default_factory=Future)
+
+
+def restore(checkpoint: Checkpoint, config: MonitorConfig) -> Monitor:
+    if checkpoint.position.topic != config.topic:
+        raise UsageError(
+            f"the saved state of {config.name} is of the topic {checkpoint.position.topic}; "
+            "give the new topic's monitor another name"
+        )
+    detector = load_plugin("detector", config.change_detector)
+    return Monitor.load(checkpoint.monitor, config, detector, deferred=True)
+
+
+class Driver:
+    def __init__(self, config: MonitorConfig, checkpoint: Checkpoint | None, sink: Sink) -> None:
+        self._sink = sink
+        self.changed = checkpoint is None
+        """Since the last `dump`."""
+        detector = load_plugin("detector", config.change_detector)
+        if checkpoint:
+            self.monitor = restore(checkpoint, config)
+            sink.load(checkpoint.outputs)
+        else:
+            file = config.reference.file
+            rows = read_reference(file, config) if file else None
+            self.monitor = Monitor(config, detector, reference_rows=rows, deferred=True)
+            sink.emit(self.monitor.start())
+        self.monitor.evaluator.catching_up = True
+        self._pool = ThreadPoolExecutor(len(get_args(JobKind)), f"jobs {config.name}")
+        # Its first call imports River, which takes seconds. The poll loop must not pay for that.
+        self._pool.submit(detector, np.zeros(8))
+        self._jobs: dict[Job, Future[Any]] = {}
+        self.commands: deque[Command] = deque()
+        self._started: list[Command] = []
+        self._notice = "the reference was not changed"
+        self.done: list[tuple[Command, Any]] = []
+        """Commands with their results or errors, to be answered once the result is visible."""
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._jobs or self.commands)
+
+    def emit(self, events: list[AnyEvent]) -> None:
+        """Takes the result of any call that changes the monitor."""
+        self.changed = True
+        self._sink.emit(events)
+        for command in list(self._started):
+            notices = (event.message for event in events if isinstance(event, NoticeEvent))
+            self._notice = next(notices, self._notice)
+            actions = [event.action for event in events if isinstance(event, ReferenceEvent)]
+            if _OUTCOMES[command.action] in actions:
+                self._started.remove(command)
+                self.done.append((command, [e for e in events if not isinstance(e, TupleEvent)]))
+
+    def turn(self, caught_up: bool) -> None:
+        monitor = self.monitor
+        for job in [job for job, result in self._jobs.items() if result.done()]:
+            self.emit(monitor.finish(job, self._jobs.pop(job).result()))
+        if caught_up and monitor.evaluator.catching_up and not monitor.blocked:
+            self.emit(monitor.evaluator.caught_up())
+        while self.commands and not monitor.blocked:
+            self._carry_out(self.commands.popleft())
+        self._jobs |= {job: self._pool.submit(job.run) for job in monitor.take_jobs()}
+        while self._started and all(job.kind == "exemplars" for job in self._jobs):
+            # Its job has ended without a reference, and the monitor has said why.
+            self.done.append((self._started.pop(), UsageError(self._notice)))
+
+    def _carry_out(self, command: Command) -> None:
+        # A command whose asker has given up must not take effect later.
+        if not command.answer.set_running_or_notify_cancel():
+            return
+        try:
+            if command.action == "export":
+                self.done.append((command, self.monitor.export_reference()))
+                return
+            if command.action == "import":
+                events = self.monitor.import_reference(command.data)
+            else:
+                accepting = command.action == "accept"
+                events = self.monitor.accept() if accepting else self.monitor.rollback()
+        except UsageError as error:
+            self.done.append((command, error))
+        else:
+            self._started.append(command)
+            self.emit(events)
+
+    def dump(self) -> bytes:
+        self.changed = False
+        return self.monitor.dump()
+
+    def close(self) -> None:
+        self._pool.shutdown(wait=False, cancel_futures=True)

@@ -1,0 +1,266 @@
+"""One connection's worth of a topic: decoded tuples in event-time order, in bounded memory."""
+
+import time
+import zlib
+from collections import deque
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, closing
+from datetime import timedelta
+from typing import Protocol
+
+import numpy as np
+
+from whydrift.config.model import MonitorConfig
+from whydrift.data.batch import Batch
+from whydrift.decode.messages import NotNow, open_decoder
+from whydrift.errors import RunError
+from whydrift.kafka.admin import EARLIEST, LATEST
+from whydrift.kafka.clients import open_client
+from whydrift.kafka.interface import LINGER, Messages
+from whydrift.kafka.settings import KafkaConfig
+from whydrift.runtime.ordering import TimeOrder
+from whydrift.runtime.probe import Probe
+from whydrift.runtime.resume import Found, commit_note, resume
+from whydrift.storage.checkpoint import Position
+
+BATCH_TUPLES = 20_000
+_POLL_MESSAGES = 10_000
+_POLL_BYTES = 4 << 20
+_WAITING_BYTES = 24 << 20
+# Pausing throws away what the client has fetched ahead, so a short hold just skips polls.
+_BRIEF = 1.0
+# Seconds without progress after which a partition's end is asked for again.
+_STALL = 0.15
+# More than _BURST tuples at once wait _SETTLE seconds for the rest of their partitions.
+_SETTLE = 0.04
+_BURST = 60
+
+
+class FeedListener(Protocol):
+    """Whoever the feed serves. It hears of rebalances during `Feed.poll`."""
+
+    position: Position
+
+    def gaining(self, partitions: list[int]) -> None:
+        """The last chance to bring `position` up to date before reading starts from it."""
+
+    def gained(self) -> None:
+        """`position` now says where reading starts."""
+
+    def losing(self, partitions: list[int], lost: bool) -> None: ...
+
+
+class Feed:
+    """Keeps `listener.position` at the first message that it has not handed over.
+
+    After a `RunError`, close it and make another.
+    """
+
+    def __init__(
+        self,
+        kafka: KafkaConfig,
+        config: MonitorConfig,
+        listener: FeedListener,
+        notify: Callable[[list[str], int], None],
+        instance: str | None,
+    ) -> None:
+        self._start, self._group = kafka.start, kafka.group(config.name)
+        self._name, self._listener, self._notify = config.topic, listener, notify
+        self._decoder = open_decoder(config)
+        self._order = TimeOrder()
+        self._undecoded: deque[Messages] = deque()
+        self._decoder_problem: str | None = None
+        self._decode_at = self._asked = self._polled = self._hurried = 0.0
+        self._message_bytes = _POLL_BYTES / 100
+        self._more = self._flowing = False
+        # By default a window spans a minute of Kafka's timestamps, and any burst lies within it.
+        self._small_windows = config.window.size is not None or config.event_time is not None
+        self._unsettled: deque[tuple[float, float]] = deque()
+        self._settled = -np.inf
+        self._paused: set[int] = set()
+        self._highwater: dict[int, tuple[int | None, float]] = {}
+        self._progress: dict[int, tuple[int, float]] = {}
+        self._backlog_ends: dict[int, int] = {}
+        self.ends: dict[int, int] = {}
+        """The end offsets of the partitions that we hold."""
+        self.joined = False
+        with ExitStack() as stack:
+            client = open_client(kafka)
+            self._admin = stack.enter_context(closing(client.admin()))
+            self._probe = stack.enter_context(closing(Probe(self._admin, self._name)))
+            self._snapshot = self._probe.latest
+            self.topic = self._snapshot.topic
+            if instance:
+                # A member that returns under its old name is handed its old partitions.
+                instance = f"{instance}-{zlib.crc32(repr(self.topic[:2]).encode()):x}"
+            self._consumer = client.consumer(self._name, self._group, instance)
+            stack.callback(self._consumer.close)
+            self._consumer.subscribe(self)
+            self.close = stack.pop_all().close
+
+    @property
+    def problem(self) -> str | None:
+        return self._probe.problem or self._decoder_problem
+
+    @property
+    def whole(self) -> bool:
+        return len(self.ends) >= len(self.topic.partitions)
+
+    @property
+    def lag(self) -> int:
+        offsets = self._listener.position.offsets
+        return sum(max(0, end - offsets[p]) for p, end in self.ends.items())
+
+    @property
+    def caught_up(self) -> bool:
+        """Whether it has handed over all that its partitions held when it got them."""
+        offsets = self._listener.position.offsets
+        return self.joined and all(offsets[p] >= self._backlog_ends[p] for p in self.ends)
+
+    @property
+    def uncommitted(self) -> bool:
+        return self._consumer.uncommitted
+
+    def commit(self, offsets: Mapping[int, int]) -> None:
+        if ours := {p: offset for p, offset in offsets.items() if p in self.ends}:
+            note = commit_note(self._listener.position, len(self.topic.partitions))
+            self._consumer.commit(ours, note)
+
+    def await_commit(self, deadline: float) -> None:
+        self._pause(set(self.ends))
+        while self.uncommitted and self.joined and time.monotonic() < deadline:
+            self._consumer.poll(1, 0.02)
+
+    def assigned(self, partitions: list[int]) -> Mapping[int, int]:
+        self._listener.gaining(partitions)
+        admin, topic, every = self._admin, self._name, self.topic.partitions
+        if admin.require(topic)[:2] != self.topic[:2]:
+            raise self._changed()
+        fresh = first = admin.offsets(topic, every, EARLIEST)
+        committed = admin.committed(self._group, topic, every)
+        end = admin.offsets(topic, every, LATEST)
+        if self._start == "latest":
+            fresh = end
+        elif isinstance(self._start, timedelta):
+            since = max(0.0, time.time() - self._start.total_seconds())
+            found = admin.offsets(topic, every, int(since * 1000))
+            fresh = {p: min(found[p], end[p]) if found[p] >= 0 else end[p] for p in every}
+        position = self._listener.position
+        self._notify(
+            *resume(position, partitions, Found(self.topic.id, committed, first, end, fresh))
+        )
+        for p in partitions:
+            self._order.open(p, position.offsets[p])
+            self.ends[p] = self._backlog_ends[p] = end[p]
+            self._highwater[p] = None, time.monotonic()
+        self.joined = True
+        self._listener.gained()
+        return {p: position.offsets[p] for p in partitions}
+
+    def revoked(self, partitions: list[int], lost: bool) -> None:
+        self._listener.losing(partitions, lost)
+        for p in partitions:
+            self._order.drop(p)
+            self.ends.pop(p, None)
+            self._paused.discard(p)
+        self._undecoded = deque(m.take(~np.isin(m.partition, partitions)) for m in self._undecoded)
+        self.joined = bool(self.ends)
+
+    def poll(self, timeout: float, limit: int) -> Batch:
+        """Up to `limit` tuples. With 0, it only keeps its place in the group."""
+        wanted = limit > 0 and not self._more and not self._undecoded
+        if wanted or time.monotonic() - self._polled > _BRIEF or not self.joined:
+            self._pause(self._crowded() if wanted else set(self.ends))
+            count = min(_POLL_MESSAGES, int(_POLL_BYTES / self._message_bytes) + 1)
+            timeout = min(timeout, _SETTLE) if self._unsettled else timeout
+            self._asked = time.monotonic()
+            if self._flowing and self.caught_up:
+                # Messages have gathered while the last ones were checked. That counts as lingering.
+                timeout = min(timeout, max(self._polled + LINGER - self._asked, 0))
+            messages = self._consumer.poll(count, 0 if limit and self._more else timeout)
+            self._polled = time.monotonic()
+            self._flowing = bool(messages)
+            if messages:
+                self._undecoded.append(messages)
+        elif not (limit and self._more):
+            time.sleep(timeout / 2)
+        self._decode()
+        self._find_ends()
+        # Each batch has a fixed cost, so the first backlog goes in full ones.
+        if self._flowing and self._order.held < limit < self.lag and not self.caught_up:
+            self._more, limit = False, 0
+        if not limit:
+            return Batch.of({}, 0)
+        batch = self._order.release(self.ends, limit, self._until())
+        self._more = len(batch) == limit
+        self._listener.position.offsets.update(self._order.offsets)
+        return batch
+
+    def _until(self) -> float:
+        """A producer writes a burst one partition after another, so for a moment the others seem
+        to have caught up. A burst therefore waits for a poll that starts a little later."""
+        while self._unsettled and self._unsettled[0][0] + _SETTLE <= self._asked:
+            _, self._settled = self._unsettled.popleft()
+        return self._settled if self._unsettled else np.inf
+
+    def _crowded(self) -> set[int]:
+        share = int(_WAITING_BYTES / self._message_bytes / max(1, len(self.ends)))
+        return self._order.crowded(share) | (self._paused & self._order.crowded(share // 2))
+
+    def _pause(self, partitions: set[int]) -> None:
+        if partitions != self._paused:
+            self._consumer.pause(partitions - self._paused)
+            self._consumer.resume(self._paused - partitions)
+            self._paused = partitions
+
+    def _decode(self) -> None:
+        while self._undecoded and time.monotonic() >= self._decode_at:
+            messages = self._undecoded[0]
+            payloads, partition, offset = messages.payloads, messages.partition, messages.offset
+            try:
+                batch = self._decoder.decode(payloads, partition, offset, messages.time)
+            except NotNow as error:
+                self._decoder_problem = str(error)
+                self._decode_at = time.monotonic() + 1
+                return
+            self._decoder_problem = None
+            self._order.add(batch, partition, offset)
+            self._undecoded.popleft()
+            if self._small_windows and len(self.ends) > 1 and self._order.held > _BURST:
+                self._unsettled.append((time.monotonic(), self._order.latest))
+            some = payloads[:: len(payloads) // 64 + 1]
+            # Decoded, even the smallest message takes about this much.
+            self._message_bytes = max(200, sum(map(len, filter(None, some))) / max(1, len(some)))
+
+    def _find_ends(self) -> None:
+        """The high-water mark comes with every fetch, but counts open transactions. The probe's
+        ends leave those out, but come later. Whichever is newer stands."""
+        now = time.monotonic()
+        for p in self.ends:
+            high = self._consumer.highwater(p)
+            if high is not None and high != self._highwater[p][0]:
+                self._highwater[p], self.ends[p] = (high, now), high
+        snapshot = self._probe.latest
+        if snapshot is not self._snapshot:
+            self._snapshot = snapshot
+            if snapshot.topic[:2] != self.topic[:2]:
+                raise self._changed()
+            for p in self.ends:
+                if snapshot.asked > self._highwater[p][1]:
+                    self.ends[p] = snapshot.ends[p]
+        if self._undecoded or self._paused >= self.ends.keys():
+            return
+        stalled = False
+        for p in self._order.awaited(self.ends):
+            # Transaction markers take up offsets, and arrive as no message.
+            position = self._consumer.position(p) or 0
+            self._order.skip(p, position)
+            if p not in self._progress or self._progress[p][0] != position:
+                self._progress[p] = position, now
+            stalled |= now - self._progress[p][1] > _STALL
+        if stalled and now - self._hurried > _STALL:
+            self._hurried = now
+            self._probe.hurry()
+
+    def _changed(self) -> RunError:
+        return RunError(f"the topic {self._name} was recreated or given more partitions")

@@ -1,0 +1,1 @@
+"""The models of a config's blocks, below all that read them."""

@@ -1,1 +1,0 @@
-"""Checkpoints, and the folder that keeps them."""

@@ -1,0 +1,1 @@
+"""Cutting a stream into panes and windows, and sampling them."""

@@ -1,0 +1,140 @@
+"""The page in front of real monitors that a test feeds by hand, with no broker between."""
+
+import csv
+import json
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from functools import cache
+from itertools import islice
+
+import numpy as np
+import urllib3
+
+from whydrift.decode.frames import from_frame
+from whydrift.demo.flights import Flights
+from whydrift.engine.monitor import Monitor
+from whydrift.plugins import load_plugin
+from whydrift.runtime.control import Report
+from whydrift.settings.monitor import MonitorSettings
+from whydrift.settings.ui import UiSettings
+from whydrift.web.server import start
+
+TOKEN = "a-token-for-these-tests"
+WARMUP = 3000
+MARKUP = '<img src=x onerror="document.title=`run`"><a href="#run">a</a></script>%{x}&amp;'
+
+
+@cache
+def _table():
+    return list(islice(Flights().steady(), 30_000))
+
+
+def flights(start, count, kilometres=False):
+    factor = 1.609344 if kilometres else 1
+    rows = _table()[start : start + count]
+    return [row | {"distance": round(row["distance"] * factor)} for row in rows]
+
+
+def parcels(seed, count, broken=False, names=("price", "weight", "depot"), depot="north"):
+    """A small table that is quick to learn: the price follows from the weight, until it breaks."""
+    random = np.random.default_rng(seed)
+    weight = random.uniform(10, 50, count)
+    price = 7000 + 3 * weight + random.normal(0, 1, count) + 40 * broken
+    depots = random.choice([depot, "south"], count)
+    columns = zip(price.round(3).tolist(), weight.round(3).tolist(), depots.tolist(), strict=True)
+    # A second witness of the weight, or either of the two could be to blame.
+    volume = (2 * weight + random.normal(0, 1, count)).round(3).tolist()
+    return [
+        dict(zip((*names, "volume"), (*row, size), strict=True))
+        for row, size in zip(columns, volume, strict=True)
+    ]
+
+
+def write_csv(path, rows):
+    with path.open("w", newline="") as file:
+        writer = csv.DictWriter(file, list(rows[0]))
+        writer.writeheader()
+        writer.writerows(rows)
+    return path
+
+
+class FedMonitors:
+    """What the daemon's `Control` offers."""
+
+    def __init__(self, **monitors):
+        self.monitors, self._reports, self._subscribers = {}, {}, []
+        self.now = 1_800_000_000.0
+        for name, keys in monitors.items():
+            usual = {"name": name, "reference": {"warmup": WARMUP}, "window": {"size": 500}}
+            settings = MonitorSettings.model_validate(usual | keys)
+            self.monitors[name] = Monitor(settings, load_plugin("detector", "page-hinkley"))
+            self.publish(name, [])
+
+    def feed(self, name, rows):
+        for first in range(0, len(rows), 250):
+            batch = from_frame(rows[first : first + 250])
+            seen = self.report(name).status.totals.tuples
+            batch = replace(batch, offset=batch.offset + seen, time=self.now + batch.offset / 10)
+            self.now += len(batch) / 10
+            self.publish(name, self.monitors[name].process(batch))
+
+    def publish(self, name, events):
+        self._reports[name] = Report(self.monitors[name].status())
+        for subscriber in self._subscribers:
+            subscriber(name, events)
+        return events
+
+    def names(self):
+        return list(self.monitors)
+
+    def report(self, name):
+        return self._reports[name]
+
+    def subscribe(self, subscriber):
+        self._subscribers.append(subscriber)
+
+    def accept(self, name):
+        return self.publish(name, self.monitors[name].accept())
+
+    def rollback(self, name):
+        return self.publish(name, self.monitors[name].rollback())
+
+    def export_reference(self, name):
+        return self.monitors[name].export_reference()
+
+    def import_reference(self, name, data):
+        return self.publish(name, self.monitors[name].import_reference(data))
+
+
+class Site:
+    def __init__(self, url):
+        self.url = url
+
+    def ask(self, method, path, body=None, headers=None):
+        usual = {"X-Requested-With": "tests"}
+        sent = {name: value for name, value in (usual | (headers or {})).items() if value}
+        url = f"{self.url}/api/v1/{path}"
+        return urllib3.request(method, url, body=body, headers=sent, retries=False, timeout=60)
+
+    def get(self, path):
+        return _answer(self.ask("GET", path))
+
+    def post(self, path, body=None):
+        return _answer(self.ask("POST", path, json.dumps(body) if type(body) is dict else body))
+
+
+def _answer(response):
+    assert response.status == 200, response.data
+    return response.json()
+
+
+@contextmanager
+def serving(control=None, **ui):
+    with closing(start(UiSettings(listen="127.0.0.1:0", **ui), control)) as page:
+        yield Site(page.url)
+
+
+def break_parcels(fed, name, **keys):
+    """A warm-up, some steady windows, and then an incident."""
+    fed.feed(name, parcels(0, WARMUP + 1500, **keys))
+    fed.feed(name, parcels(1, 2500, broken=True, **keys))
