@@ -4,7 +4,6 @@ A field that may be UNSET is left out of the JSON, as when privacy forbids it.
 """
 
 import json
-from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -208,12 +207,6 @@ def notice(monitor: str, key: str, message: str) -> NoticeEvent:
 def type_name(event: AnyEvent) -> str:
     """The `type` that it has in JSON."""
     return str(event.__struct_config__.tag)
-
-
-def from_mapping(event: Mapping[str, Any]) -> AnyEvent:
-    """An event that a plugin was given, typed again."""
-    typed: AnyEvent = msgspec.convert(event, AnyEvent)
-    return typed
 
 
 def json_schema() -> dict[str, Any]:

@@ -2,8 +2,10 @@
 
 from contextlib import closing
 
+from msgspec import convert
+
 from whydrift.config.load import config_from
-from whydrift.events import from_mapping
+from whydrift.events import AnyEvent
 from whydrift.runtime.sink import open_outputs
 
 BLAME = {"attribute": "distance", "share": 1.0}
@@ -23,7 +25,7 @@ def alert(number=0, **changes):
         "values": {"carrier": "row-1"},
         "display": {"title": "display-1"},
     }
-    return from_mapping(COMMON | fields | changes)
+    return convert(COMMON | fields | changes, AnyEvent)
 
 
 def window(number=0, **changes):
@@ -31,7 +33,7 @@ def window(number=0, **changes):
     fields |= {"provisional": False, "verdict": "steady", "drift": False, "segments": []}
     fields |= {"p_value": None, "mmd2": None, "alert_ratio": 0, "mean_violation": 0}
     fields |= {"responsibility": [], "alert_responsibility": []}
-    return from_mapping(COMMON | fields | changes)
+    return convert(COMMON | fields | changes, AnyEvent)
 
 
 def exemplars(carrier="exemplar-1"):
@@ -39,7 +41,7 @@ def exemplars(carrier="exemplar-1"):
     one |= {"distinguishing": ["distance"], "values": {"carrier": carrier}}
     sets = {"shared": [one], "reference_only": [one], "current_only": [one]}
     fields = {"type": "exemplars", "id": "flights/exemplars/1", "window": "flights/window/1"}
-    return from_mapping(COMMON | fields | sets | {"tuples_seen": 9, "mmd2": 0.1})
+    return convert(COMMON | fields | sets | {"tuples_seen": 9, "mmd2": 0.1}, AnyEvent)
 
 
 def incident(number=0, **changes):
@@ -55,7 +57,7 @@ def incident(number=0, **changes):
         "segments": [],
         "historical": False,
     }
-    return from_mapping(COMMON | fields | changes)
+    return convert(COMMON | fields | changes, AnyEvent)
 
 
 def opened(folder, *outputs, kafka=None, **monitor):

@@ -9,10 +9,10 @@ from itertools import islice
 
 import jsonschema
 import pytest
-from msgspec import to_builtins
+from msgspec import convert, to_builtins
 
 from whydrift.demo.flights import Flights
-from whydrift.events import from_mapping
+from whydrift.events import AnyEvent
 from whydrift.privacy.redaction import Detail, reduced
 
 HOSTILE = "[/red]\x1b[2J"
@@ -90,8 +90,8 @@ def test_the_engines_own_events_still_fit_the_schema_once_an_output_has_stripped
     samples = {event["type"]: event for event in events}
     assert set(samples) >= {"tuple", "window", "exemplars", "incident", "reference", "rejected"}
     for event in samples.values():
-        bare = to_builtins(reduced(from_mapping(event), Detail.NAMES))
-        jsonschema.validate(to_builtins(reduced(from_mapping(event), Detail.VALUES)), schema)
+        bare = to_builtins(reduced(convert(event, AnyEvent), Detail.NAMES))
+        jsonschema.validate(to_builtins(reduced(convert(event, AnyEvent), Detail.VALUES)), schema)
         jsonschema.validate(bare, schema)
         assert event.keys() - bare.keys() <= {"values", "display", "invariant"}
         assert "[/red]" not in json.dumps(bare)

@@ -3,9 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
-from whydrift.engine.status import Event
 from whydrift.kafka.settings import KafkaConfig
 from whydrift.outputs.settings import OutputSettings
 from whydrift.privacy.policy import Secrets
@@ -36,6 +35,9 @@ class Output(ABC, Generic[S]):
     Settings: ClassVar[type[OutputSettings]] = OutputSettings
     """The model that validates this output's entry in the config."""
 
+    typed: ClassVar[bool] = False
+    """If True, `add` gets the types of `whydrift.events`, which spares making mappings of them."""
+
     failures = 0
     """Attempts at delivery that failed, other than by raising."""
     overflowed = 0
@@ -46,7 +48,7 @@ class Output(ABC, Generic[S]):
         self.context = context
 
     @abstractmethod
-    def add(self, events: Sequence[Event]) -> None:
+    def add(self, events: Sequence[Any]) -> None:
         """Take events, already stripped of what this output may not carry. Don't change them."""
 
     @abstractmethod

@@ -29,7 +29,7 @@ class _Route:
         self.settings = settings
         self.context = context
         self.failures = self.suppressed = 0
-        self.held: list[Event] = []
+        self.held: list[AnyEvent | Event] = []
         self._cap = Cap(settings.rate_cap, time.monotonic()) if settings.rate_cap else None
         self._failed_at: float | None = None
 
@@ -41,7 +41,8 @@ class _Route:
             events = self._cap.admit(events, time.monotonic())
             self.suppressed += offered - len(events)
         detail = self.settings.detail
-        self.held += msgspec.to_builtins([reduced(event, detail) for event in events])
+        carried = [reduced(event, detail) for event in events]
+        self.held += carried if self.output.typed else msgspec.to_builtins(carried)
         self.flush(None)
 
     def flush(self, timeout: float | None) -> bool:

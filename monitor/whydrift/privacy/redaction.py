@@ -39,12 +39,16 @@ class Detail(IntEnum):
     ROWS = 2
 
 
+_VALUES = Detail.VALUES
+
+
 def reduced(event: AnyEvent, detail: Detail) -> AnyEvent:
+    # This is what nearly every event of a storm needs, so it comes first.
+    if detail is _VALUES and isinstance(event, TupleEvent):
+        return replace(event, values=UNSET)
     if detail is Detail.ROWS:
         return event
     match event:
-        case TupleEvent() if detail is Detail.VALUES:
-            return replace(event, values=UNSET)
         case TupleEvent():
             causes = [
                 Share(attribute=cause.attribute, share=cause.share, related=cause.related)

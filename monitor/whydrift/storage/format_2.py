@@ -23,6 +23,10 @@ def shipment(raw: Raw) -> Raw:
     return raw | {"secrets": {"sensitive": [], "prototypes": False}}
 
 
+def outbox(events: list[Raw]) -> list[Raw]:
+    return events
+
+
 def reference(raw: Raw) -> Raw:
     raw = _renamed(raw, lessons="learned_since")
     # These are now said by the privacy policy, under the settings in force.

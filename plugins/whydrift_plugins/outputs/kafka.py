@@ -8,13 +8,12 @@ from contextlib import closing
 
 import msgspec
 
-from whydrift.engine.status import Event
-from whydrift.events import from_mapping
+from whydrift.events import AnyEvent, RejectedEvent, TupleEvent
 from whydrift.kafka.clients import open_client
 from whydrift.kafka.producer import Record
 from whydrift.outputs.base import Output, OutputContext
 from whydrift.outputs.settings import KafkaOutputSettings
-from whydrift.privacy.redaction import Detail, reduced
+from whydrift.privacy.redaction import names_only
 
 log = logging.getLogger(__name__)
 # Under the 1,000,000 bytes that clients and brokers take by default, with room for the framing.
@@ -23,6 +22,7 @@ _LARGEST = 990_000
 
 class KafkaOutput(Output[KafkaOutputSettings]):
     Settings = KafkaOutputSettings
+    typed = True
 
     def __init__(self, settings: KafkaOutputSettings, context: OutputContext) -> None:
         super().__init__(settings, context)
@@ -36,7 +36,7 @@ class KafkaOutput(Output[KafkaOutputSettings]):
         self._waiting: deque[tuple[bytes, bytes]] = deque()
         self._problem: str | None = None
 
-    def add(self, events: Sequence[Event]) -> None:
+    def add(self, events: Sequence[AnyEvent]) -> None:
         encode, monitor = self._encode, self.context.monitor.encode()
         for event in events:
             payload = encode(event)
@@ -44,8 +44,8 @@ class KafkaOutput(Output[KafkaOutputSettings]):
                 payload = encode(_stripped(event))
             # Alerts spread over the partitions. The rest share one, so that an incident closes
             # after it opens.
-            spread = event["type"] in ("tuple", "rejected")
-            self._waiting.append((payload, event["id"].encode() if spread else monitor))
+            spread = isinstance(event, (TupleEvent, RejectedEvent))
+            self._waiting.append((payload, event.id.encode() if spread else monitor))
         self._offer()
 
     def flush(self, timeout: float) -> bool:
@@ -71,8 +71,8 @@ class KafkaOutput(Output[KafkaOutputSettings]):
             waiting.popleft()
 
     def _send_stripped(self, record: Record) -> None:
-        event = msgspec.json.decode(record.value or b"")
-        if not event.get("truncated"):
+        event = msgspec.json.decode(record.value or b"", type=AnyEvent)
+        if not event.truncated:
             self._waiting.append((self._encode(_stripped(event)), record.key or b""))
 
     def _note_failures(self) -> None:
@@ -83,6 +83,5 @@ class KafkaOutput(Output[KafkaOutputSettings]):
             log.error("output %s: %s", name, self._problem, extra=fields)
 
 
-def _stripped(event: Event) -> Event:
-    bare: Event = msgspec.to_builtins(reduced(from_mapping(event), Detail.NAMES))
-    return bare | {"truncated": True}
+def _stripped(event: AnyEvent) -> AnyEvent:
+    return msgspec.structs.replace(names_only(event), truncated=True)

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import msgspec
 
-from whydrift.engine.status import Event
+from whydrift.events import AnyEvent
 from whydrift.outputs.base import Output, OutputContext, S
 
 log = logging.getLogger(__name__)
@@ -20,6 +20,8 @@ _turns: dict[tuple[int, int], threading.Lock] = {}
 
 class LinesOutput(Output[S]):
     """Owns `descriptor`, and closes it."""
+
+    typed = True
 
     def __init__(self, settings: S, context: OutputContext, descriptor: int) -> None:
         super().__init__(settings, context)
@@ -35,7 +37,7 @@ class LinesOutput(Output[S]):
         self._thread = threading.Thread(target=self._run, name=context.name, daemon=True)
         self._thread.start()
 
-    def add(self, events: Sequence[Event]) -> None:
+    def add(self, events: Sequence[AnyEvent]) -> None:
         lines = self._encoder.encode_lines(events)
         with self._changed:
             self._waiting.append(lines)

@@ -13,9 +13,8 @@ from urllib.parse import urlsplit
 import msgspec
 from pydantic import Field, SecretStr, field_validator, model_validator
 
-from whydrift.engine.status import Event
 from whydrift.errors import UsageError
-from whydrift.events import IncidentEvent, from_mapping
+from whydrift.events import AnyEvent, IncidentEvent
 from whydrift.http_client import HttpClient, NoReply
 from whydrift.outputs.base import Output, OutputContext
 from whydrift.outputs.settings import EventType, OutputSettings
@@ -23,12 +22,19 @@ from whydrift.privacy.redaction import made_safe, reduced
 from whydrift.settings.addresses import is_loopback
 from whydrift.settings.section import Duration
 from whydrift.settings.ui import incident_link
+from whydrift.storage import format_2
+from whydrift.storage.codec import Form
 from whydrift_plugins.outputs.slack import slack_message
 
 log = logging.getLogger(__name__)
 _FIRST_WAIT, _LONGEST_WAIT = 0.5, 300.0
 # These blame the message and not the receiver or the address, so sending it again can't help.
 _HOPELESS = (400, 413, 422)
+_OUTBOX = Form("outbox", list[AnyEvent], [format_2.outbox], headless_first=True)
+
+
+def _is_historical(event: AnyEvent) -> bool:
+    return isinstance(event, IncidentEvent) and event.historical
 
 
 def _checked_url(text: str) -> str:
@@ -107,6 +113,7 @@ class WebhookSettings(OutputSettings):
 
 class WebhookOutput(Output[WebhookSettings]):
     Settings = WebhookSettings
+    typed = True
 
     def __init__(self, settings: WebhookSettings, context: OutputContext) -> None:
         super().__init__(settings, context)
@@ -121,15 +128,15 @@ class WebhookOutput(Output[WebhookSettings]):
             settings.timeout.total_seconds(),
             proxied=not is_loopback(host),
         )
-        self._outbox: deque[Event] = deque()
+        self._outbox: deque[AnyEvent] = deque()
         self._changed = threading.Condition()
         self._closed = threading.Event()
         self._thread = threading.Thread(target=self._run, name=context.name, daemon=True)
         self._thread.start()
 
-    def add(self, events: Sequence[Event]) -> None:
+    def add(self, events: Sequence[AnyEvent]) -> None:
         with self._changed:
-            self._outbox += (event for event in events if not event.get("historical"))
+            self._outbox += (event for event in events if not _is_historical(event))
             while len(self._outbox) > self.settings.outbox:
                 self._outbox.popleft()
                 self.overflowed += 1
@@ -141,16 +148,17 @@ class WebhookOutput(Output[WebhookSettings]):
 
     def dump(self) -> bytes:
         with self._changed:
-            return msgspec.msgpack.encode(list(self._outbox)) if self._outbox else b""
+            return _OUTBOX.write(list(self._outbox)) if self._outbox else b""
 
     def load(self, state: bytes) -> None:
-        events = msgspec.msgpack.decode(state, type=list[Event])
+        events = _OUTBOX.read(state)
         with self._changed:
-            queued = {event["id"] for event in self._outbox}
-        typed = [from_mapping(event) for event in events if event["id"] not in queued]
+            queued = {event.id for event in self._outbox}
         # The settings may have become stricter since these were queued.
-        safe = [made_safe(event, self.context.secrets) for event in typed]
-        self.add(msgspec.to_builtins([reduced(event, self.settings.detail) for event in safe]))
+        safe = [
+            made_safe(event, self.context.secrets) for event in events if event.id not in queued
+        ]
+        self.add([reduced(event, self.settings.detail) for event in safe])
 
     def close(self) -> None:
         with self._changed:
@@ -178,18 +186,18 @@ class WebhookOutput(Output[WebhookSettings]):
                     self._outbox.popleft()
                     self.overflowed += bool(problem)
 
-    def _oldest(self) -> Event | None:
+    def _oldest(self) -> AnyEvent | None:
         with self._changed:
             self._changed.wait_for(lambda: self._outbox or self._closed.is_set())
             return None if self._closed.is_set() else self._outbox[0]
 
-    def _post(self, event: Event) -> tuple[int | None, str | None, float]:
+    def _post(self, event: AnyEvent) -> tuple[int | None, str | None, float]:
         """The status, what went wrong in words that never hold the address, and Retry-After."""
-        typed, link = from_mapping(event), None
-        if self.settings.page_url and isinstance(typed, IncidentEvent):
-            link = incident_link(self.settings.page_url, typed.monitor, typed.incident)
-            event = event | {"link": link}
-        body = msgspec.json.encode(slack_message(typed, link) if self._for_slack else event)
+        fields, link = msgspec.to_builtins(event), None
+        if self.settings.page_url and isinstance(event, IncidentEvent):
+            link = incident_link(self.settings.page_url, event.monitor, event.incident)
+            fields["link"] = link
+        body = msgspec.json.encode(slack_message(event, link) if self._for_slack else fields)
         try:
             status, headers, _ = self._client.send("POST", self._url, body, most=0)
         except NoReply as error:
