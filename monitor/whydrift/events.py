@@ -16,8 +16,47 @@ Ratio = Annotated[float, Meta(ge=0, le=1)]
 Timestamp = Annotated[str, Meta(extra_json_schema={"format": "date-time"})] | None
 Value = int | float | str | None
 Row = dict[str, Value]
-Action = Literal["learned", "accepted", "rolled_back", "imported"]
-Resolution = Literal["recovered", "accepted", "rolled_back", "imported"]
+Action = Literal["learned", "accepted", "absorbed", "rolled_back", "imported"]
+Resolution = Literal[
+    "recovered",
+    "escalated",
+    "accepted",
+    "absorbed",
+    "dismissed",
+    "muted",
+    "rolled_back",
+    "imported",
+]
+Severity = Literal["critical", "warning"]
+IncidentKind = Literal[
+    "missing",
+    "wrong_type",
+    "stuck",
+    "scaled",
+    "offset",
+    "swapped",
+    "renamed",
+    "relation",
+    "new_value",
+    "format",
+    "volume",
+    "duplicates",
+    "rule",
+    "distribution",
+]
+Measure = Literal[
+    "missing",
+    "wrong_type",
+    "equal",
+    "above",
+    "below",
+    "misfit",
+    "new",
+    "repeated",
+    "vanished",
+    "median",
+    "tuples_a_minute",
+]
 
 
 class Part(msgspec.Struct, frozen=True, kw_only=True, gc=False):
@@ -40,6 +79,23 @@ class Share(Part, frozen=True, kw_only=True):
 class Moment(Part, frozen=True, kw_only=True):
     tuples_seen: Count
     timestamp: Timestamp
+
+
+class Figures(Part, frozen=True, kw_only=True):
+    """What an incident's sentence quotes. `now` and `before` are of the `measure`.
+
+    That is a share of tuples, unless it is the median or the tuples a minute.
+    """
+
+    measure: Measure | None = None
+    now: float | None = None
+    before: float | None = None
+    factor: float | UnsetType = UNSET
+    offset: float | UnsetType = UNSET
+    value: float | str | UnsetType = UNSET
+    replaced: str | UnsetType = UNSET
+    partner: str | UnsetType = UNSET
+    subgroup_share: Ratio | UnsetType = UNSET
 
 
 class SegmentVerdict(Part, frozen=True, kw_only=True):
@@ -111,7 +167,7 @@ class WindowEvent(BaseEvent, frozen=True, kw_only=True, tag="window"):
 class ExemplarsEvent(BaseEvent, frozen=True, kw_only=True, tag="exemplars"):
     """A few rows that stand for the reference and for the current data."""
 
-    window: str
+    window: str | None
     reference: str
     timestamp: Timestamp
     tuples_seen: Count
@@ -119,6 +175,7 @@ class ExemplarsEvent(BaseEvent, frozen=True, kw_only=True, tag="exemplars"):
     reference_only: list[Exemplar]
     current_only: list[Exemplar]
     mmd2: float
+    incident: str | UnsetType = UNSET
 
     @property
     def sets(self) -> dict[str, list[Exemplar]]:
@@ -134,15 +191,20 @@ class IncidentEvent(BaseEvent, frozen=True, kw_only=True, tag="incident"):
 
     incident: str
     state: Literal["opened", "closed"]
-    reference: str
+    severity: Severity
+    kind: IncidentKind
+    reference: str | None
     onset: Moment
     timestamp: Timestamp
     tuples_seen: Count
     responsibility: list[Share]
+    where: dict[str, str | None]
+    evidence: Figures
     segments: list[str]
     summary: str
     historical: bool
     resolution: Resolution | UnsetType = UNSET
+    ended: Moment | UnsetType = UNSET
 
 
 class ReferenceEvent(BaseEvent, frozen=True, kw_only=True, tag="reference"):

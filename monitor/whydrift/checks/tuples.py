@@ -60,12 +60,12 @@ class Explainer:
     _formulas: dict[tuple[int, int], Formula | None] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        schema = self.reference.schema
+        schema = self.reference.invariants.schema
         self._secret = self.policy.hidden(schema.attributes)
         self.mute = schema.among(self.settings.attributes.mute)
 
     def find(self, rows: Batch) -> Findings:
-        table = self.reference.schema.encode(rows, self.mute)
+        table = self.reference.invariants.schema.encode(rows, self.mute)
         return self.reference.invariants.check(table, self.settings.false_alert_rate, self._secret)
 
     def check(self, rows: Batch) -> Alerts:
@@ -84,7 +84,7 @@ class Explainer:
 
     def _events(self, rows: Batch, found: Findings) -> list[TupleEvent]:
         name, policy, display = self.settings.name, self.policy, self.settings.attributes.display
-        columns = columns_shown(self.reference.schema, rows, policy)
+        columns = columns_shown(self.reference.invariants.schema, rows, policy)
         ends = np.searchsorted(found.causes.alert, np.arange(len(rows) + 1)).tolist()
         entries, invariants = self._entries(found, columns, ends[:-1])
         scale = 10.0 ** np.minimum(2 - np.floor(np.log10(found.p_value)), _EXACT_POWER)
@@ -122,7 +122,7 @@ class Explainer:
     def _entries(
         self, found: Findings, columns: dict[str, list[Value]], starts: list[int]
     ) -> tuple[list[Share], list[str | None]]:
-        causes, schema = found.causes, self.reference.schema
+        causes, schema = found.causes, self.reference.invariants.schema
         # Expected values are given to a hundredth of their range, and at least to the unit.
         width = np.maximum(np.nan_to_num(causes.high - causes.low, nan=1e3), 1e-20)
         scale = 10.0 ** np.maximum(2 - np.floor(np.log10(width)), 0)

@@ -15,6 +15,7 @@ from whydrift.windows.history import ClosedPane
 from whydrift.windows.panes import add_weights
 
 WHOLE = -1
+_READINGS = 2
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,9 @@ def _tally(closed: ClosedPane, reference: Reference, mute: Bools) -> Tally:
         if reference.segments:
             index = reference.segments.of(rows)
             parts |= {segment: seen[:, index == segment] for segment in reference.segment_baselines}
-        closed.readings.clear()
+        # One for the window's own verdict, and one for the warnings', which leaves more out.
+        while len(closed.readings) > _READINGS:
+            del closed.readings[next(iter(closed.readings))]
         closed.readings[key] = Tally(
             {segment: part.shape[1] for segment, part in parts.items()},
             {
@@ -82,9 +85,9 @@ class WindowCheck:
 
     def judge(
         self, monitor: str, panes: list[ClosedPane], reference: Reference, mute: Bools, step: float
-    ) -> tuple[WindowEvent, Judgement]:
+    ) -> WindowEvent:
         """step: how far the window has moved, in windows."""
-        judgement = _judge(panes, reference, mute, self.lasted, step)
+        judgement = judge_panes(panes, reference, mute, self.lasted, step)
         self.count += 1
         self.lasted |= {segment: found.lasted for segment, found in judgement.verdicts.items()}
         if whole := judgement.verdicts.get(WHOLE):
@@ -92,41 +95,55 @@ class WindowCheck:
             names = (reference.schema.attributes[i] for i in reference.indicators.attribute[gaps])
             self.missing = dict(zip(names, whole.share[gaps].tolist(), strict=True))
         self.latest = _event(monitor, self.count, panes, reference, judgement)
-        return self.latest, judgement
+        return self.latest
 
     def forget(self) -> None:
         self.lasted = {}
 
 
-def _judge(
+def pooled_shares(
+    panes: list[ClosedPane], reference: Reference, mute: Bools, segment: int
+) -> tuple[Floats, float, float] | None:
+    """A segment's share of each indicator, its tuples, and the rows that its sample is worth."""
+    panes = [closed for closed in panes if len(closed.sample)]
+    tallies = [_tally(closed, reference, mute) for closed in panes]
+    rows = np.array([tally.rows[segment] for tally in tallies])
+    if rows.sum() < FEWEST_IN_SEGMENT:
+        return None
+    # A busy pane is sampled more thinly, so each of its rows stands for more tuples.
+    weight = np.array([closed.pane.count / len(closed.sample) for closed in panes])
+    size = float(weight @ rows)
+    share = weight @ np.array([tally.counts[segment] for tally in tallies]) / size
+    return share, size, size**2 / (weight**2 @ rows)
+
+
+def judge_panes(
     panes: list[ClosedPane],
     reference: Reference,
     mute: Bools,
     lasted: dict[int, Floats],
     step: float,
+    windows: float = 1,
 ) -> Judgement:
+    """lasted: by segment, from the verdicts `step` windows earlier. windows: that the panes span."""
     size = sum(closed.pane.count for closed in panes)
     panes = [closed for closed in panes if len(closed.sample)]
-    if size < FEWEST_TUPLES or not panes:
+    if size < FEWEST_TUPLES * windows or not panes:
         return Judgement()
-    tallies = [_tally(closed, reference, mute) for closed in panes]
-    # A busy pane is sampled more thinly, so each of its rows stands for more tuples.
-    weight = np.array([closed.pane.count / len(closed.sample) for closed in panes])
     baselines = {WHOLE: reference.baseline} | reference.segment_baselines
-    others, short = len(baselines) - 1, max(reference.window_tuples / size, 1)
+    others, short = len(baselines) - 1, max(reference.window_tuples * windows / size, 1)
     verdicts, sizes = {}, {}
     for segment, baseline in baselines.items():
-        rows = np.array([tally.rows[segment] for tally in tallies])
-        if rows.sum() >= FEWEST_IN_SEGMENT:
-            sizes[segment] = float(weight @ rows)
-            share = weight @ np.array([tally.counts[segment] for tally in tallies]) / sizes[segment]
-            effective = sizes[segment] ** 2 / (weight**2 @ rows)
+        if found := pooled_shares(panes, reference, mute, segment):
+            share, sizes[segment], effective = found
             budget = 1 if not others else 0.5 if segment == WHOLE else 0.5 / others
             before = lasted.get(segment, np.zeros(len(share)))
-            window = Reading(share, effective, budget, short, np.where(before, before + step, 1))
+            unusual = np.where(before, before + step, 1)
+            window = Reading(share, effective, budget, short, unusual, windows > 1)
             verdicts[segment] = verdict(reference.indicators, baseline, window, mute)
     if WHOLE not in verdicts:
         return Judgement()
+    tallies = [_tally(closed, reference, mute) for closed in panes]
     counts = [closed.pane.count for closed in panes]
     fourier = np.average([tally.fourier for tally in tallies], axis=0, weights=counts)
     sampled = sum(tally.rows[WHOLE] for tally in tallies)
@@ -134,7 +151,7 @@ def _judge(
     return Judgement(verdicts, sizes, round(distance, 5))
 
 
-def blame(reference: Reference, found: Verdict) -> list[Share]:
+def _blame(reference: Reference, found: Verdict) -> list[Share]:
     names = reference.schema.attributes
     return formatting.shares(dict(zip(names, found.weight.tolist(), strict=True)))
 
@@ -149,7 +166,7 @@ def _event(
         add_weights(weights, closed.pane.responsibility)
     alerted = moved = formatting.shares(weights)
     if drifted:
-        moved = blame(reference, verdicts[WHOLE if WHOLE in drifted else drifted[0]])
+        moved = _blame(reference, verdicts[WHOLE if WHOLE in drifted else drifted[0]])
     p_values = [formatting.digits(found.p_value, 3) for found in verdicts.values()]
     return WindowEvent(
         id=f"{monitor}/window/{number}",
@@ -173,7 +190,7 @@ def _event(
                 size=round(judgement.sizes[segment]),
                 drift=found.drift,
                 p_value=formatting.digits(found.p_value, 3),
-                responsibility=blame(reference, found),
+                responsibility=_blame(reference, found),
             )
             for segment, found in verdicts.items()
             if reference.segments and segment != WHOLE

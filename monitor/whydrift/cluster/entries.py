@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import msgspec
 
+from whydrift.commands import Change
 from whydrift.events import AnyEvent
 from whydrift.privacy.policy import Secrets
-from whydrift.runtime.driver import Verb
 from whydrift.storage import format_2
 from whydrift.storage.codec import Form
 from whydrift.windows.panes import Pane
@@ -36,6 +36,10 @@ class Shipment(msgspec.Struct):
     rewound: list[int] = []
     """Partitions that were moved back on purpose, and may be counted again."""
     followed: dict[int, int] = {}
+    idle: bool = False
+    """Its sender was sure that its partitions had nothing more to read."""
+    interrupted: bool = False
+    """Its sender did not go on from where the last one stopped."""
     secrets: Secrets = msgspec.field(default_factory=Secrets)
     """What its sender's settings hide. Every replica then hides that too."""
 
@@ -63,21 +67,20 @@ class Progress(msgspec.Struct):
 
 class Request(msgspec.Struct):
     id: str
-    action: Verb
-    data: bytes
+    change: Change
     expires: float
 
 
-class Answer(msgspec.Struct):
+class Reply(msgspec.Struct):
     id: str
     events: list[AnyEvent] = []
     error: str | None = None
 
 
-PANE = Form("pane", Pane, [format_2.unchanged], headless_first=True)
+PANE = Form("pane", Pane, [format_2.pane], headless_first=True)
 SHIPMENT = Form("shipment", Shipment, [format_2.shipment], headless_first=True)
 ACCOUNT = Form("account", Account, [format_2.unchanged], headless_first=True)
 PROGRESS = Form("progress", Progress, [format_2.unchanged], headless_first=True)
-REQUEST = Form("request", Request, [format_2.unchanged], headless_first=True)
-ANSWER = Form("answer", Answer)
+REQUEST = Form("request", Request, [format_2.request], headless_first=True)
+REPLY = Form("reply", Reply)
 SECRETS = Form("secrets", Secrets)

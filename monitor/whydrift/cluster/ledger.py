@@ -31,6 +31,7 @@ class _Source:
     last: int = -1
     behind: bool = True
     caught_up: bool = False
+    idle: bool = False
     secrets: Secrets = field(default_factory=Secrets)
 
 
@@ -53,7 +54,7 @@ class Ledger:
         source = self._sources.setdefault(shipment.source, _Source())
         source.number, source.last = shipment.number, last
         source.behind, source.caught_up = shipment.behind, shipment.caught_up
-        source.secrets = shipment.secrets
+        source.idle, source.secrets = shipment.idle, shipment.secrets
         if parcels:
             queued = _Queued(first, last, shipment.number, shipment.caught_up, deque(parcels))
             source.queue.append(queued)
@@ -86,6 +87,13 @@ class Ledger:
         return all(p in self._owners and self._owners[p].caught_up for p in partitions) and all(
             source.queue[0].caught_up for source in sources if source.queue
         )
+
+    def idle_until(self, partitions: Sequence[int]) -> int | None:
+        """If no pane is to come, the offset of the panes topic up to which every replica says so."""
+        owners = [self._owners.get(partition) for partition in partitions]
+        idle = [owner.last for owner in owners if owner and owner.idle]
+        waiting = any(source.queue for source in self._sources.values())
+        return None if waiting or len(idle) < len(owners) else min(idle, default=None)
 
     @property
     def secrets(self) -> Secrets:

@@ -5,14 +5,14 @@ from typing import TypeVar
 
 from whydrift.cluster.entries import (
     ACCOUNT,
-    ANSWER,
     PANE,
     PROGRESS,
+    REPLY,
     REQUEST,
     SECRETS,
     SHIPMENT,
-    Answer,
     Progress,
+    Reply,
 )
 from whydrift.cluster.journal import Entry, JournalReader, JournalWriter
 from whydrift.cluster.ledger import Ledger
@@ -31,6 +31,8 @@ T = TypeVar("T")
 # Absorbing gives way this often, so that the replica's own tuples are checked too.
 _SLICE_SECONDS = 0.1
 _PROGRESS_SECONDS = 2.0
+# Several times the pace at which an idle replica ships.
+_IDLE_HEARD_SECONDS = 2.0
 # Even an idle cluster saves now and then, or an heir would have days of shipments to read.
 _IDLE_SAVE_SECONDS = 120.0
 
@@ -54,6 +56,7 @@ class Merger:
         self._others: Secrets | None = None
         self._published: dict[str, tuple[object, bytes]] = {}
         self._progress_at = self._saved_at = -float("inf")
+        self._idle_heard = -1, 0.0
         self.busy = True
 
     @property
@@ -63,13 +66,16 @@ class Merger:
     def take(self, entry: Entry) -> None:
         if entry.kind == "shipment":
             repeats = self._ledger.repeats
-            self._ledger.add(SHIPMENT.read(entry.data), entry.first, entry.last)
+            shipment = SHIPMENT.read(entry.data)
+            self._ledger.add(shipment, entry.first, entry.last)
+            if shipment.interrupted and entry.last >= self._accounted:
+                self.driver.monitor.evaluator.interrupt()
             if self._ledger.repeats > repeats:
                 self._sink.log.warning("two replicas checked the same tuples; they count once")
         elif entry.kind == "request" and entry.last >= self._accounted:
             request = REQUEST.read(entry.data)
             if time.time() < request.expires:
-                command = Command(request.action, request.data)
+                command = Command(request.change)
                 self._requests[id(command)] = request.id
                 self.driver.commands.append(command)
 
@@ -93,6 +99,12 @@ class Merger:
         absorbed = self._absorb(partitions)
         self.busy = absorbed or self.driver.busy or self._panes.position - position > 16
         self.driver.turn(self._ledger.caught_up(partitions))
+        # Silence counts only while every replica keeps saying that it has nothing to read.
+        heard = self._ledger.idle_until(partitions)
+        if heard is not None and heard != self._idle_heard[0]:
+            self._idle_heard = heard, time.monotonic()
+        recent = time.monotonic() - self._idle_heard[1] < _IDLE_HEARD_SECONDS
+        self.driver.wait(heard is not None and recent and not absorbed)
         now, monitor = time.monotonic(), self.driver.monitor
         if not self._state.flush(0):
             self.busy = True
@@ -124,12 +136,12 @@ class Merger:
 
     def _answer(self) -> None:
         for command, result in self.driver.done:
-            answer = Answer(self._requests.pop(id(command)))
+            answer = Reply(self._requests.pop(id(command)))
             if isinstance(result, Exception):
                 answer.error = str(result)
             else:
                 answer.events = result
-            self._state.write("answer", ANSWER.write(answer))
+            self._state.write("answer", REPLY.write(answer))
         self.driver.done = []
 
     def save(self, timeout: float) -> bool:

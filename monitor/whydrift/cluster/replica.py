@@ -13,8 +13,8 @@ from typing import Any
 
 from whydrift.cluster.entries import (
     ACCOUNT,
-    ANSWER,
     PROGRESS,
+    REPLY,
     REQUEST,
     SECRETS,
     SHIPMENT,
@@ -26,6 +26,7 @@ from whydrift.cluster.ledger import Ledger, enter
 from whydrift.cluster.merger import Merger
 from whydrift.cluster.shipper import Shipper
 from whydrift.cluster.topics import PANES_CONFIG, STATE_CONFIG, cluster_topics
+from whydrift.commands import ExportReference
 from whydrift.config.model import MonitorConfig
 from whydrift.data.batch import Batch
 from whydrift.engine.scorer import Scorer
@@ -74,7 +75,7 @@ class Replica:
         self._feed: Feed | None = None
         self._held: set[int] = set()
         self._ship_at = self._commit_at = self._heard = 0.0
-        self._committing = False
+        self._committing = self._interrupted = False
         self._sampled = 1.0
         self._asked: dict[str, Command] = {}
         self._done: list[tuple[Command, Any]] = []
@@ -135,7 +136,7 @@ class Replica:
             self._shipper.absorbed(progress.done)
             self._sampled = progress.sampled
         elif entry.kind == "answer" and self._asked:
-            answer = ANSWER.read(entry.data)
+            answer = REPLY.read(entry.data)
             if command := self._asked.pop(answer.id, None):
                 events = all_masked(answer.events, self._scorer.status().policy)
                 self._done.append((command, UsageError(answer.error) if answer.error else events))
@@ -280,6 +281,9 @@ class Replica:
             return max(0, _UNCHECKED_AHEAD - shipper.tuples_ahead)
         return BATCH_TUPLES
 
+    def interrupted(self) -> None:
+        self._interrupted = True
+
     def take(self, batch: Batch, feed: Feed) -> None:
         assert self._shipper
         left = feed.lag + len(batch)
@@ -318,6 +322,8 @@ class Replica:
             return False
         shipment, feed = self._shipper.pack(self.position.offsets), self._feed
         shipment.behind = feed is None or feed.lag > 0
+        shipment.idle = feed is not None and feed.idle and bool(self.room())
+        shipment.interrupted, self._interrupted = self._interrupted, False
         shipment.caught_up = feed is not None and feed.caught_up
         shipment.followed = {p: o for p, o in self.position.followed.items() if p in shipment.end}
         shipment.secrets = Secrets.of(self._config)
@@ -328,15 +334,13 @@ class Replica:
     def command(self, command: Command) -> None:
         if not command.answer.set_running_or_notify_cancel():
             return
-        if command.action == "export":
+        if isinstance(command.request, ExportReference):
             try:
                 self._done.append((command, self._scorer.export_reference()))
             except UsageError as error:
                 self._done.append((command, error))
         elif self._connected:
-            request = Request(
-                uuid.uuid4().hex, command.action, command.data, time.time() + COMMAND_SECONDS
-            )
+            request = Request(uuid.uuid4().hex, command.request, time.time() + COMMAND_SECONDS)
             self._asked[request.id] = command
             self._panes.write("request", REQUEST.write(request))
         else:

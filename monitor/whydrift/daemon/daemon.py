@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from whydrift.cluster.replica import Replica
+from whydrift.commands import Change, ExportReference
 from whydrift.config.load import load_config
 from whydrift.config.model import Config, MonitorConfig
 from whydrift.daemon.preflight import check_broker, check_locally
@@ -18,7 +19,7 @@ from whydrift.errors import RunError, UsageError
 from whydrift.events import AnyEvent
 from whydrift.metrics import server as metrics_server
 from whydrift.runtime.control import Report, Subscriber
-from whydrift.runtime.driver import COMMAND_SECONDS, Command, Verb, restore
+from whydrift.runtime.driver import COMMAND_SECONDS, Command, restore
 from whydrift.runtime.mode import Mode
 from whydrift.runtime.sink import Sink
 from whydrift.runtime.solo import Solo
@@ -171,25 +172,19 @@ class Daemon:
     def subscribe(self, subscriber: Subscriber) -> None:
         self._subscribers.append(subscriber)
 
-    def accept(self, name: str) -> list[AnyEvent]:
-        return list(self._ask(name, "accept"))
-
-    def rollback(self, name: str) -> list[AnyEvent]:
-        return list(self._ask(name, "rollback"))
+    def change(self, name: str, change: Change) -> list[AnyEvent]:
+        return list(self._ask(name, change))
 
     def export_reference(self, name: str) -> bytes:
-        return bytes(self._ask(name, "export"))
-
-    def import_reference(self, name: str, data: bytes) -> list[AnyEvent]:
-        return list(self._ask(name, "import", data))
+        return bytes(self._ask(name, ExportReference()))
 
     def _worker(self, name: str) -> Worker:
         if worker := self._workers.get(name):
             return worker
         raise UsageError(f"no monitor is called {name!r}; use one of {', '.join(self._workers)}")
 
-    def _ask(self, name: str, action: Verb, data: bytes = b"") -> Any:
-        command = Command(action, data)
+    def _ask(self, name: str, request: Change | ExportReference) -> Any:
+        command = Command(request)
         self._worker(name).commands.put(command)
         try:
             return command.answer.result(COMMAND_SECONDS)

@@ -16,6 +16,7 @@ Kind = Literal["numeric", "categorical", "vector", "display", "ignored"]
 
 ALWAYS_MISSING = "always missing"
 SELDOM_PRESENT = "too seldom present to learn from"
+_ID_REASONS = ("an id", "a UUID", "a rising id")
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
 _ID_WORDS = {"id", "uuid", "guid", "pk"}
@@ -50,6 +51,11 @@ class Role:
 
     kind: Kind
     reason: str
+
+    @property
+    def is_id(self) -> bool:
+        """Whether it was left out as one, and so may never repeat."""
+        return self.kind == "ignored" and self.reason.startswith(_ID_REASONS)
 
 
 def assign_roles(rows: Batch, declared: Mapping[str, Role]) -> dict[str, Role]:

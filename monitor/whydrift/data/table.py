@@ -30,6 +30,11 @@ class Table:
     def take(self, rows: Rows) -> "Table":
         return Table(self.numbers[:, rows], self.codes[:, rows], self.faulty[:, rows])
 
+    def ordinary(self) -> "Table":
+        """The same tuples, with values of the wrong type and new categories missing."""
+        codes = np.where(self.codes == UNSEEN, MISSING, self.codes)
+        return Table(self.numbers, codes, np.zeros_like(self.faulty))
+
     def hiding(self, hidden: Bools, owner: Ints) -> "Table":
         """The same tuples with some attributes missing. hidden: (a, n) or (a, 1)."""
         categories = hidden[len(hidden) - len(self.codes) :]

@@ -5,7 +5,7 @@ differences are Cohen's effect size h. A stream's rows are not independent, so w
 more than sampling. That excess is measured over the reference's own window-long blocks.
 """
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 import numpy as np
 
@@ -91,6 +91,18 @@ class Baseline:
             Spread.of(counts, sizes, used, blocks, family) for used in (calm | True, calm)
         )
         return cls(ever, usual, patience[family], len(place), blocks)
+
+    def inheriting(self, old: "Baseline", sources: Ints) -> "Baseline":
+        """sources: for each indicator, its place in the old baseline, or -1 to keep its own."""
+
+        def mixed(own: Floats, theirs: Floats) -> Floats:
+            return np.where(sources < 0, own, theirs[sources])
+
+        ever, usual = (
+            Spread(*map(mixed, astuple(own), astuple(theirs)))
+            for own, theirs in ((self.ever, old.ever), (self.usual, old.usual))
+        )
+        return Baseline(ever, usual, mixed(self.patience, old.patience), self.rows, self.blocks)
 
 
 def _families(indicators: Indicators) -> Ints:

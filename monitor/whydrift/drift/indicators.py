@@ -1,8 +1,10 @@
 """Indicators: yes-or-no facts about a tuple, whose shares in a window show what has changed."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
+from operator import itemgetter
 from typing import Literal
 
 import numpy as np
@@ -22,6 +24,8 @@ _SURPRISE = (0.9, 0.99)
 # Lifts a bound clear of the many equal scores that may lie exactly on it.
 _CLEARANCE = 1e-6
 _COMMONEST = 16
+# These don't depend on the invariants.
+_MARGINAL = ("low", "high", "missing", "value")
 
 
 @dataclass(frozen=True)
@@ -95,6 +99,32 @@ class Indicators:
         for kind, run in self._runs:
             found[run] = kind in kinds
         return found
+
+    def inheriting(self, old: "Indicators", names: Collection[str]) -> tuple["Indicators", Ints]:
+        """With the old bounds for these attributes' own values, so that their creep still adds up.
+
+        Also returns which of the old indicators each one is, or -1.
+        """
+        schema, was = self.schema, old.schema
+        numeric, categories = set(was.numeric) & set(schema.numeric), list(schema.vocabularies)
+        kept = set(names) & (numeric | (was.vocabularies.keys() & set(categories)))
+        lines = [
+            (kind, int(self.rows[index]), float(self.bounds[index]), -1)
+            for index, kind in enumerate(self.kinds)
+            if not (kind in _MARGINAL and schema.attributes[self.attribute[index]] in kept)
+        ]
+        for index, kind in enumerate(old.kinds):
+            name, bound = was.attributes[old.attribute[index]], float(old.bounds[index])
+            if kind not in _MARGINAL or name not in kept:
+                continue
+            if kind != "value":
+                lines.append((kind, schema.attributes.index(name), bound, index))
+            elif (label := was.vocabularies[name][int(bound)]) in schema.vocabularies[name]:
+                code = schema.vocabularies[name].index(label)
+                lines.append((kind, categories.index(name), code, index))
+        kinds, rows, bounds, sources = zip(*sorted(lines, key=itemgetter(0)), strict=True)
+        table = list(kinds), np.array(rows), np.array(bounds, float)
+        return Indicators(schema, *table, self.surprise, self.whole), np.array(sources)
 
     def read(self, table: Table, scores: Scores) -> Bools:
         """(indicators, n)."""

@@ -17,6 +17,8 @@ FEWEST_IN_SEGMENT = 10
 _LEAST_SHIFT = 0.2
 # Missing, faulty, new and ill-fitting values matter sooner: from none to about 1 in 200.
 _LEAST_BREAKAGE = 0.14
+# Over several windows a rare thing matters when it is this many times as common, down to this h.
+_RARE_FACTOR, _LEAST_RARE = 2.5, 0.1
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,7 @@ class Reading:
     budget: its part of FALSE_VERDICT_RATE.
     short: how many times fewer tuples it has than the reference's windows had.
     lasted: (indicators,) for how many windows each will have been unusual, if it is so now.
+    pooled: it is of several windows, which is enough to be sure of rare things.
     """
 
     share: Floats
@@ -33,21 +36,22 @@ class Reading:
     budget: float
     short: float
     lasted: Floats
+    pooled: bool = False
 
 
 @dataclass(frozen=True)
 class Verdict:
     """weight: (a,) for a drifted window, how far each attribute has moved.
 
-    lead: the indicator that has moved furthest. The rest is (indicators,).
-    nearness: 1 where one would count as drift. lasted: for how many windows it has been unusual.
+    The rest is (indicators,). effect: Cohen's h. nearness: 1 where that would count as drift.
+    lasted: for how many windows it has been unusual.
     """
 
     drift: bool
     p_value: float
     weight: Floats
-    lead: int
     share: Floats
+    effect: Floats
     nearness: Floats
     lasted: Floats
 
@@ -67,6 +71,11 @@ def verdict(indicators: Indicators, baseline: Baseline, window: Reading, mute: B
         excess = spread.excess * (window.short + 1 / baseline.blocks)
         error = np.sqrt(1 / size + 1 / baseline.rows + excess)
         least = np.where(breakage, _LEAST_BREAKAGE, _LEAST_SHIFT)
+        if window.pooled:
+            raised = np.minimum(_RARE_FACTOR * spread.share, 1)
+            rise = 2 * (np.arcsin(np.sqrt(raised)) - np.arcsin(np.sqrt(spread.share)))
+            rare = (raised < 1) & (share > spread.share) & ~breakage
+            least = np.where(rare, np.clip(rise, _LEAST_RARE, least), least)
         return np.stack([effect, error, np.maximum(critical * error, least)])
 
     usual = against(baseline.usual)
@@ -76,12 +85,4 @@ def verdict(indicators: Indicators, baseline: Baseline, window: Reading, mute: B
     moved = np.where(effect >= bar, effect, 0)
     weight = np.zeros(len(mute))
     np.maximum.at(weight, attribute, moved**2)
-    lead = _lead(indicators, moved, share - baseline.usual.share)
-    return Verdict(bool(moved.any()), p_value, weight, lead, share, effect / bar, lasted)
-
-
-def _lead(indicators: Indicators, moved: Floats, change: Floats) -> int:
-    """A value that goes missing is no longer low, high or common either, but that is not why."""
-    lead = int(moved.argmax())
-    missing = int(np.flatnonzero(indicators.of_kind("missing"))[indicators.attribute[lead]])
-    return missing if change[missing] > -change[lead] / 2 > 0 else lead
+    return Verdict(bool(moved.any()), p_value, weight, share, effect, effect / bar, lasted)

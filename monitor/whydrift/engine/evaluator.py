@@ -2,65 +2,81 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any
 
-from whydrift.checks.tuples import Explainer
+import numpy as np
+
+from whydrift.checks.finding import Context, Ending, News, Point
+from whydrift.checks.onset import Detector
+from whydrift.checks.suite import Checks
 from whydrift.checks.window import WindowCheck
+from whydrift.commands import AcceptReference, AnswerIncident, Change, ImportReference, RollBack
 from whydrift.data.arrays import Floats
 from whydrift.data.batch import Batch
-from whydrift.engine.status import Status
-from whydrift.events import Action, AnyEvent, ExemplarsEvent, Moment, Resolution, WindowEvent
-from whydrift.exemplars.description import Description, describe_exemplars
-from whydrift.incidents.onset import Detector
-from whydrift.incidents.tracker import Tracker
+from whydrift.data.names import covers
+from whydrift.engine.answers import Answered, Answers
+from whydrift.engine.describer import Described, Describer
+from whydrift.engine.status import OpenIncident, Status
+from whydrift.events import AnyEvent
+from whydrift.incidents.tracker import Book, Tracker
 from whydrift.jobs import Job, Jobs
 from whydrift.privacy.policy import Secrets
 from whydrift.privacy.redaction import all_masked, masked
-from whydrift.reference.lifecycle import Life, Lifecycle, Step
-from whydrift.reference.model import Reference
+from whydrift.reference.lifecycle import Life, Lifecycle, Relearning, Step
+from whydrift.reference.model import REFERENCE, Reference
 from whydrift.settings.monitor import MonitorSettings
-from whydrift.windows.block_sample import BlockSample
 from whydrift.windows.history import window_rows
 from whydrift.windows.panes import Pane
 from whydrift.windows.stream import Windows
 
-# Without a clock, exemplars that are due every so often come every this many windows.
-_UNTIMED_EXEMPLARS = 10
-
 
 @dataclass
 class EvaluatorState:
-    """Each part is changed by its own methods only.
+    """Each part is changed by its owner only.
 
-    secrets, display: the settings under which the exemplars and the open incident were written.
+    checks: None until they are first needed.
+    secrets, display: the settings under which the exemplars and the incidents were written.
     """
 
     windows: Windows = field(default_factory=Windows)
     lifecycle: Life = field(default_factory=Life)
     verdicts: WindowCheck = field(default_factory=WindowCheck)
-    tracker: Tracker = field(default_factory=Tracker)
-    exemplars: ExemplarsEvent | None = None
+    checks: Checks | None = None
+    incidents: Book = field(default_factory=Book)
+    answers: dict[str, Answered] = field(default_factory=dict)
+    exemplars: Described = field(default_factory=Described)
     secrets: Secrets = field(default_factory=Secrets)
     display: tuple[str, ...] = ()
 
 
 class Evaluator:
-    """Takes panes in event-time order. While `catching_up`, it holds incidents back."""
+    """Takes panes in event-time order, and word of the time that passes without any."""
 
     def __init__(
         self, settings: MonitorSettings, detector: Detector, jobs: Jobs, state: EvaluatorState
     ) -> None:
-        self.state, self.catching_up = state, False
+        if state.checks is None:
+            state.checks = Checks.following([each.finding for each in state.incidents.open])
+        self.state, self._checks = state, state.checks
         self.now: float | None = None
-        """The wall clock. If known, it paces exemplars in place of event time."""
+        """The wall clock, if there is one. It ends snoozes, and paces exemplars."""
         self._detector, self._jobs, self._windows = detector, jobs, state.windows
-        self._lifecycle = Lifecycle(
-            state.lifecycle, state.windows, settings, state.secrets, jobs, self._follow
+        self._lifecycle: Lifecycle = Lifecycle(
+            state.lifecycle,
+            state.windows,
+            settings,
+            state.secrets,
+            jobs,
+            self._follow,
+            lambda: self._tracker.covers(self._point, suspects=True),
         )
-        self._described = -math.inf
-        self._exemplar_rows: Batch | None = None
+        self._tracker: Tracker = Tracker(
+            state.incidents, settings.name, lambda: self._lifecycle.policy, self._checks.drop
+        )
+        self._answers = Answers(state.answers, self._tracker, self._checks, self._lifecycle)
+        self._describer = Describer(state.exemplars, state.windows, jobs)
         self._window_rows: tuple[int, Batch | None] = -1, None
+        self._silence = 0.0
 
     @property
     def settings(self) -> MonitorSettings:
@@ -74,23 +90,51 @@ class Evaluator:
     def blocked(self) -> bool:
         return self._jobs.busy("awaited")
 
+    @property
+    def catching_up(self) -> bool:
+        """While it is, incidents are not announced until they end or it has `caught_up`."""
+        return self._tracker.holding
+
+    @catching_up.setter
+    def catching_up(self, value: bool) -> None:
+        self._tracker.holding = value
+
+    @property
+    def _point(self) -> Point:
+        time = self._checks.pace.time
+        return Point(
+            self._windows.seen, (self._windows.time if math.isnan(time) else time) + self._silence
+        )
+
+    @property
+    def _context(self) -> Context:
+        lifecycle, relearning = self._lifecycle, self.state.lifecycle.relearning
+        names = relearning.attributes if relearning else []
+        covered = self._tracker.covers(self._point)
+        return Context(
+            self.settings, self._detector, self.reference, lifecycle.trusted, names, covered
+        )
+
     def reconfigure(self, settings: MonitorSettings, secrets: Secrets) -> None:
         state, display = self.state, settings.attributes.display
         self._lifecycle.reconfigure(settings, secrets)
         if (state.secrets, state.display) != (secrets, display):
-            state.exemplars = self._exemplar_rows = None
-            state.tracker.forget_values(self._lifecycle.policy)
+            self._describer.forget()
+            self._tracker.retell()
             state.secrets, state.display = secrets, display
-            self._jobs.cancel("exemplars")
 
     def _told(self, events: list[AnyEvent]) -> list[AnyEvent]:
         return all_masked(events, self._lifecycle.policy)
 
-    def _follow(self, step: Step, action: Action) -> list[AnyEvent]:
+    def _follow(self, step: Step, relearning: Relearning | None) -> list[AnyEvent]:
         """What a new reference means for the rest."""
         if step == "finalise":
             self._windows.restart()
-        return self._close("accepted" if action == "learned" else action)
+        self.state.verdicts.forget()
+        changed = relearning.attributes if relearning and not relearning.whole else None
+        if step not in ("read_file", "end_trial"):
+            self._checks.drift.restart(self._windows.seen, changed)
+        return self._answers.follow(step, self._point) if step in ("roll_back", "import") else []
 
     def read_file(self, rows: Batch) -> list[AnyEvent]:
         return self._told(self._lifecycle.read_file(rows))
@@ -125,19 +169,83 @@ class Evaluator:
         """How many of the next tuples it can take as one pane, with nothing due among them."""
         return max(self._lifecycle.room(clock[: self._windows.room(clock)]), 1)
 
-    @property
-    def cutoff(self) -> float:
-        """The share of rows that the next pane should carry."""
-        return self._windows.pane.cutoff
-
     def align_columns(self, batch: Batch) -> list[AnyEvent]:
         return [] if self.blocked else self._told(self._lifecycle.align_columns(batch))
 
-    def add(self, pane: Pane) -> list[AnyEvent]:
-        warming = self.state.lifecycle.warmup is not None
-        self._windows.add(pane, warming, self.settings.segment_by is not None)
-        events = self._close_pane(math.nan) if self._windows.full else []
-        return self._told(events + self._fit_if_due(self._windows.time))
+    def add(self, pane: Pane, clock: Floats | None = None) -> list[AnyEvent]:
+        """clock: at each of its tuples. For a replica's pane it is worked out from the sample."""
+        windows, life, seen = self._windows, self.state.lifecycle, self._windows.seen
+        pane.samples = [
+            replace(each, position=seen + each.place.astype(int)) for each in pane.samples
+        ]
+        shipped, times = clock is None, self._clock_of(pane) if clock is None else clock
+        events, self._silence = self._close_muted(), 0.0
+        windows.add(pane, life.warmup is not None, self.settings.segment_by is not None)
+        hold = life.stage == "trial"
+        news = self._checks.take(pane, times, seen, self._context, shipped=shipped, hold=hold)
+        events += self._hear(news)
+        events += self._close_pane(math.nan) if windows.full else []
+        return self._told(events + self._fit_if_due(windows.time))
+
+    def _clock_of(self, pane: Pane) -> Floats:
+        sample, usual = pane.samples[0], math.nan if pane.time is None else pane.time
+        times = self._windows.read_clock(sample.rows.time)
+        if not (known := ~np.isnan(times)).any():
+            return np.full(pane.count, usual)
+        return np.interp(np.arange(pane.count), sample.place[known], times[known])
+
+    def wait(self, seconds: float) -> list[AnyEvent]:
+        """This much more time has passed in which there was nothing to read."""
+        if self.blocked:
+            return []
+        events, news = self._close_muted(), []
+        if seconds:
+            self._silence += seconds
+            hold = self.state.lifecycle.stage == "trial"
+            news = self._checks.pause(self._windows.seen, self._silence, self._context, hold)
+        return self._told(events + self._hear(news))
+
+    def interrupt(self) -> None:
+        """Tuples were passed over unread."""
+        self._checks.volume.interrupt()
+
+    def _close_muted(self) -> list[AnyEvent]:
+        mute, incidents = self.settings.attributes.mute, list(self.state.incidents.open)
+        muted = [
+            each for each in incidents if (name := each.finding.attribute) and covers(mute, name)
+        ]
+        return [e for each in muted for e in self._tracker.close(each, "muted", self._point)]
+
+    def _hear(self, news: list[News]) -> list[AnyEvent]:
+        events, reference = [], self.reference
+        for each in news:
+            if isinstance(each, Ending):
+                events += self._tracker.end(each)
+            else:
+                blocks = self._windows.history.blocks(
+                    each.onset.tuples if each.weights else self._windows.seen
+                )
+                events += self._tracker.begin(each, reference.id if reference else None, blocks)
+                events += self._announce(each.found)
+        return events + self._announce(self._point)
+
+    def _announce(self, now: Point) -> list[AnyEvent]:
+        events: list[AnyEvent] = []
+        for incident in self._tracker.review(now, self.now):
+            events.append(incident.event)
+            broken = {
+                name
+                for cover in self._tracker.covers(now)
+                if cover.end is None
+                for name in cover.attributes
+            }
+            others = sorted(broken - incident.finding.weights.keys())
+            if reference := self.reference:
+                policy = self._lifecycle.policy
+                events += self._describer.of_incident(
+                    incident, others, reference, self.settings, policy
+                )
+        return events
 
     def _fit_if_due(self, time: float) -> list[AnyEvent]:
         window = self.state.verdicts.latest
@@ -147,68 +255,37 @@ class Evaluator:
         reference, segmented = self.reference, self.settings.segment_by is not None
         closing = self._windows.close(next_time, segmented, reference is not None)
         self._lifecycle.take(closing)
-        self.state.tracker.take(closing.closed)
+        self._tracker.take(closing.closed)
         return self._judge(reference) if reference and closing.ends_window else []
 
     def _judge(self, reference: Reference) -> list[AnyEvent]:
-        windows, tracker, lifecycle = self._windows, self.state.tracker, self._lifecycle
-        history, explainer = windows.history, Explainer(reference, self.settings, lifecycle.policy)
-        window, judgement = self.state.verdicts.judge(
-            self.settings.name, history.window, reference, explainer.mute, windows.step
+        state, settings, history = self.state, self.settings, self._windows.history
+        mute = reference.schema.among(settings.attributes.mute)
+        window = state.verdicts.judge(
+            settings.name, history.window, reference, mute, self._windows.step
         )
-        events: list[AnyEvent] = [window]
-        if window.verdict != "steady" or tracker.incident:
+        if window.verdict != "steady":
             history.distrust_window()
-        opened = False
-        judged = judgement.verdicts and not reference.provisional
-        if judged and tracker.changes(judgement, windows.step):
-            if opened := tracker.incident is None:
-                hold = self.catching_up
-                events += tracker.open(window, judgement, history, explainer, self._detector, hold)
-            else:
-                events += self._close("recovered")
-        events += self._describe(reference, window, urgent=opened)
-        events += lifecycle.train(tracker.incident is not None)
-        rolling = lifecycle.mode == "rolling" and not self._jobs.busy("learning")
-        if rolling and tracker.incident and lifecycle.spans_a_warmup(tracker.incident.blocks):
-            why = "accepted by learning: rolling, because the change has lasted"
-            events += lifecycle.accept(tracker.incident.blocks, [why])
-        return events
-
-    def _close(self, resolution: Resolution) -> list[AnyEvent]:
-        verdicts = self.state.verdicts
-        verdicts.forget()
-        return self.state.tracker.close(resolution, verdicts.latest, self._lifecycle.policy)
-
-    def _describe(self, reference: Reference, window: WindowEvent, urgent: bool) -> list[AnyEvent]:
-        every = self.settings.exemplars.every
-        time = self._windows.time if self.now is None else self.now
-        if isinstance(every, int) or math.isnan(time):
-            count = every if isinstance(every, int) else _UNTIMED_EXEMPLARS
-            due = self.state.verdicts.count % count == 0
-        else:
-            due = abs(time - self._described) >= every.total_seconds()
-        if window.p_value is None or not (urgent or (due and not self._jobs.busy("exemplars"))):
-            return []
-        self._described = -math.inf if math.isnan(time) else time
-
-        def announce(found: Description) -> list[AnyEvent]:
-            self._exemplar_rows = found.rows
-            moment = Moment(tuples_seen=window.tuples_seen, timestamp=window.timestamp)
-            self.state.exemplars = found.event(window.monitor, window.id, reference.id, moment)
-            return [self.state.exemplars]
-
-        samples = reference.rows, window_rows(self._windows.history.window)
-        work = partial(describe_exemplars, reference.space, reference.penalty, samples)
-        work = partial(work, self.settings, self._lifecycle.policy)
-        return self._jobs.submit(Job("exemplars", work, announce))
+        # While a subgroup is lost, the mix of all the rest is off, and that has been said.
+        may_open = self._checks.breaks.remaining == 1
+        news = self._checks.drift.take(history, state.verdicts.lasted, self._context, may_open)
+        events = [window, *self._hear(news)]
+        now, policy = self._windows.time if self.now is None else self.now, self._lifecycle.policy
+        events += self._describer.of_window(
+            window, state.verdicts.count, now, reference, settings, policy
+        )
+        return (
+            events
+            + self._lifecycle.train()
+            + self._answers.by_themselves(self._point, self._context)
+        )
 
     def finish(self, job: Job, result: Any) -> list[AnyEvent]:
         return self._told(self._jobs.finish(job, result))
 
     def caught_up(self) -> list[AnyEvent]:
         self.catching_up = False
-        return self._told(self.state.tracker.release())
+        return self._told(self._announce(self._point))
 
     def end(self) -> list[AnyEvent]:
         events = self.caught_up() + self._told(self._lifecycle.end_trial())
@@ -216,27 +293,36 @@ class Evaluator:
             events += self._lifecycle.notice("unready", "the stream ended before its warm-up did")
         return events
 
-    def accept(self) -> list[AnyEvent]:
-        return self._told(self._lifecycle.accept(self._since_the_change(), []))
-
-    def _since_the_change(self) -> BlockSample:
-        if incident := self.state.tracker.incident:
-            return incident.blocks
-        history, window = self._windows.history, self.state.verdicts.latest
-        return history.blocks(history.changed_at() if window and window.drift else 0)
-
-    def roll_back(self) -> list[AnyEvent]:
-        return self._told(self._lifecycle.roll_back())
-
-    def import_reference(self, reference: Reference) -> list[AnyEvent]:
-        return self._told(self._lifecycle.import_(reference))
+    def change(self, change: Change) -> list[AnyEvent]:
+        """Raises UsageError, and changes nothing, if it can't be made."""
+        answers, point = self._answers, self._point
+        match change:
+            case AcceptReference():
+                events = answers.accept_all(
+                    change.seen, self.state.verdicts.latest, point, self._context
+                )
+            case RollBack():
+                events = answers.roll_back(change.seen)
+            case ImportReference():
+                events = self._lifecycle.import_(REFERENCE.read(change.export))
+            case AnswerIncident():
+                events = answers.answer(change, point, self.now or 0, self._context)
+        return self._told(events + self._announce(point))
 
     def status(self, scorers: Status) -> Status:
         """A scorer's status, with all that only the evaluator knows."""
         state, policy = self.state, self._lifecycle.policy
-        verdicts, incident = state.verdicts, state.tracker.incident
+        verdicts, latest = state.verdicts, state.exemplars.latest
         if self._window_rows[0] != verdicts.count and (panes := self._windows.history.window):
             self._window_rows = verdicts.count, window_rows(panes)
+        snoozes = {each.incident: each.until for each in state.incidents.hushes}
+        incidents = [
+            OpenIncident(
+                each.event, each.exemplars and masked(each.exemplars, policy), snoozes.get(each.id)
+            )
+            for each in reversed(state.incidents.open)
+            if each.announced
+        ]
         return replace(
             scorers,
             progress=self._lifecycle.progress,
@@ -244,7 +330,8 @@ class Evaluator:
             window=verdicts.latest and masked(verdicts.latest, policy),
             window_rows=self._window_rows[1],
             missing={policy.name(name): share for name, share in verdicts.missing.items()},
-            exemplars=state.exemplars and masked(state.exemplars, policy),
-            exemplar_rows=self._exemplar_rows,
-            incident=masked(incident.event, policy) if incident and not incident.held else None,
+            exemplars=latest and masked(latest, policy),
+            exemplar_rows=self._describer.rows,
+            incidents=tuple(sorted(incidents, key=lambda each: each.event.severity)),
+            closed=tuple(each.event for each in state.incidents.closed if each.announced),
         )

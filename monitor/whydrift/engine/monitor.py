@@ -7,7 +7,9 @@ from typing import Any, Self
 import numpy as np
 
 from whydrift import formatting
+from whydrift.checks.onset import Detector
 from whydrift.checks.tuples import Alerts
+from whydrift.commands import Change
 from whydrift.data.arrays import Floats
 from whydrift.data.batch import Batch
 from whydrift.engine.evaluator import Evaluator
@@ -15,10 +17,8 @@ from whydrift.engine.scorer import Scorer
 from whydrift.engine.state import STATE, State, state_terms
 from whydrift.engine.status import Status
 from whydrift.events import AnyEvent, SummaryEvent
-from whydrift.incidents.onset import Detector
 from whydrift.jobs import Job, Jobs
 from whydrift.privacy.policy import Secrets
-from whydrift.reference.model import REFERENCE
 from whydrift.settings.monitor import MonitorSettings
 from whydrift.windows.panes import Pane
 
@@ -115,9 +115,9 @@ class Monitor:
                 checked_by, checked_from = scorer.reference, start
                 alerts = scorer.alerts(batch.take(slice(start, None)))
             own = alerts and alerts.between(start - checked_from, end - checked_from)
-            more, pane = scorer.summarise(piece, own, evaluator.cutoff)
+            more, pane = scorer.summarise(piece, own)
             pane.time = None if np.isnan(clock[end - 1]) else float(clock[end - 1])
-            events += more + evaluator.add(pane)
+            events += more + evaluator.add(pane, clock[start:end])
             start = end
         return events
 
@@ -154,24 +154,23 @@ class Monitor:
             rejected=sum(totals.rejected.values()),
             tombstones=totals.tombstones,
             windows=state.verdicts.count,
-            incidents=state.tracker.count,
+            incidents=state.incidents.count,
             mean_violation=formatting.digits(totals.violation / max(totals.checked, 1)),
             responsibility=formatting.shares(totals.responsibility),
         )
         return [*events, summary]
 
-    def accept(self) -> list[AnyEvent]:
-        """Make the stream since it changed the new normal."""
-        return self.evaluator.accept()
+    def wait(self, seconds: float, now: float | None = None) -> list[AnyEvent]:
+        """seconds: for how much longer it is now sure that no tuple has been sent."""
+        self.evaluator.now = now
+        return self.evaluator.wait(seconds)
 
-    def rollback(self) -> list[AnyEvent]:
-        return self.evaluator.roll_back() + self._drain()
+    def change(self, change: Change, now: float | None = None) -> list[AnyEvent]:
+        self.evaluator.now = now
+        return self.evaluator.change(change) + self._drain()
 
     def export_reference(self) -> bytes:
         return self.scorer.export_reference()
-
-    def import_reference(self, data: bytes) -> list[AnyEvent]:
-        return self.evaluator.import_reference(REFERENCE.read(data)) + self._drain()
 
     def status(self) -> Status:
         return self.evaluator.status(self.scorer.status())

@@ -19,6 +19,7 @@ from whydrift.privacy.policy import Policy, Secrets
 from whydrift.reference.model import REFERENCE, Reference
 from whydrift.settings.monitor import MonitorSettings
 from whydrift.windows.clock import VOTERS, voted
+from whydrift.windows.fingerprints import fingerprints
 from whydrift.windows.panes import Pane, add_weights
 from whydrift.windows.sample import Sample
 
@@ -59,7 +60,9 @@ class Scorer:
         alerts, panes = self.alerts(batch), []
         for start, end in pairwise([0, *(ends or [len(batch)])]):
             piece = batch.take(slice(start, end))
-            more, pane = self.summarise(piece, alerts and alerts.between(start, end), cutoff)
+            more, pane = self.summarise(piece, alerts and alerts.between(start, end))
+            pane.samples = [sample.below(cutoff) for sample in pane.samples]
+            pane.fingerprints = [each.below(cutoff) for each in pane.fingerprints]
             pane.time = voted(piece.time[-VOTERS:])
             events += more
             panes.append(pane)
@@ -92,16 +95,16 @@ class Scorer:
     def alerts(self, batch: Batch) -> Alerts | None:
         return self.explainer.check(batch) if self.explainer and len(batch) else None
 
-    def summarise(
-        self, batch: Batch, alerts: Alerts | None, cutoff: float
-    ) -> tuple[list[AnyEvent], Pane]:
+    def summarise(self, batch: Batch, alerts: Alerts | None) -> tuple[list[AnyEvent], Pane]:
         reference, totals, settings = self.reference, self.state.totals, self._settings
         events: list[AnyEvent] = []
+        # Ids are not kept in panes, so this comes first.
+        hashes = fingerprints(batch, reference.ids if reference else ())
         if reference and not reference.provisional:
             events = self._new_fields(batch, reference)
             wanted = {settings.segment_by, *settings.attributes.display}
             batch = batch.without(name for name in reference.ignored if name not in wanted)
-        pane = Pane(len(batch), samples=[Sample.of(batch, cutoff)])
+        pane = Pane(len(batch), samples=[Sample.of(batch)], fingerprints=hashes)
         totals.tuples += len(batch)
         if alerts is None or reference is None:
             return events, pane

@@ -30,6 +30,15 @@ class Totals:
 
 
 @dataclass(frozen=True)
+class OpenIncident:
+    """event: the one that opened it. snoozed_until: in epoch seconds of the wall clock."""
+
+    event: IncidentEvent
+    exemplars: ExemplarsEvent | None = None
+    snoozed_until: float | None = None
+
+
+@dataclass(frozen=True)
 class Status:
     """Its events and names may be shown. Its rows and its reference only as `policy` allows."""
 
@@ -50,11 +59,15 @@ class Status:
     exemplars: ExemplarsEvent | None = None
     exemplar_rows: Batch | None = None
     """Their rows: the shared, the reference-only, then the current-only. None for prototypes."""
-    incident: IncidentEvent | None = None
-    """The `opened` event of the incident that is open now."""
+    incidents: tuple[OpenIncident, ...] = ()
+    """Those that have been announced, the critical ones first, and then the newest."""
+    closed: tuple[IncidentEvent, ...] = ()
+    """The `closed` events of the latest incidents, oldest first."""
 
     @property
     def phase(self) -> Phase:
-        if self.reference is None or self.reference.provisional:
-            return "provisional" if self.reference else "warming"
-        return "drifting" if self.incident else "steady"
+        if self.incidents:
+            return "drifting"
+        if self.reference is None:
+            return "warming"
+        return "provisional" if self.reference.provisional else "steady"

@@ -1,160 +1,224 @@
-"""From verdicts on windows to incidents."""
+"""Turns the checks' findings into incidents: one for each cause, each opened and closed once."""
 
+import dataclasses
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
-import numpy as np
 from msgspec.structs import replace
 
 from whydrift import formatting
-from whydrift.checks.tuples import Explainer
-from whydrift.checks.window import WHOLE, Judgement, blame, read_indicators
-from whydrift.data.batch import concat
-from whydrift.events import AnyEvent, IncidentEvent, Moment, Resolution, WindowEvent
-from whydrift.incidents.onset import LASTING, Detector, Streak, date_onset
-from whydrift.incidents.sentence import summarise
+from whydrift.checks.finding import Ending, Finding, Point
+from whydrift.events import AnyEvent, ExemplarsEvent, IncidentEvent, Resolution
+from whydrift.incidents.hushes import Hush
 from whydrift.privacy.policy import Policy
+from whydrift.privacy.redaction import told
+from whydrift.reference.covers import Cover
 from whydrift.windows.block_sample import BlockSample
-from whydrift.windows.history import HISTORY_WINDOWS, ClosedPane, PaneHistory, window_rows
+from whydrift.windows.history import ClosedPane
 
-# An incident is over once the indicator that opened it is well back inside its bounds.
-_CALM = 0.75
+# Each open incident keeps this many rows for an `accept` to start from.
+_INCIDENT_ROWS = 12_000
+_MOST_CLOSED = _MOST_HUSHES = 100
+# A warning of these kinds may be a fault that was too slight to page.
+_SUSPECT = ("scaled", "offset", "swapped", "stuck", "relation", "renamed", "format")
+
+
+@dataclass(eq=False)
+class Incident:
+    """event: the `opened` one. blocks: the stream since the onset.
+
+    announced: whether that event has been sent. It waits during a backlog, or while hushed.
+    """
+
+    finding: Finding
+    event: IncidentEvent
+    blocks: BlockSample
+    announced: bool = False
+    exemplars: ExemplarsEvent | None = None
+
+    @property
+    def id(self) -> str:
+        return self.event.incident
+
+
+@dataclass(frozen=True)
+class Closed:
+    finding: Finding
+    event: IncidentEvent
+    announced: bool
+    ended: Point
 
 
 @dataclass
-class Incident:
-    """blocks: the stream since the onset, which `accept` learns from."""
+class Book:
+    """What a `Tracker` stores. count: the ids that it has given out."""
 
-    event: IncidentEvent
-    segment: int
-    lead: int
-    blocks: BlockSample
-    held: bool = False
+    open: list[Incident] = field(default_factory=list)
+    closed: list[Closed] = field(default_factory=list)
+    hushes: list[Hush] = field(default_factory=list)
+    count: int = 0
 
 
 @dataclass
 class Tracker:
-    streak: Streak = field(default_factory=Streak)
-    incident: Incident | None = None
-    count: int = 0
+    """drop: has the checks stop following a cause. While `holding`, nothing is announced."""
+
+    book: Book
+    monitor: str
+    policy: Callable[[], Policy]
+    drop: Callable[[str], None]
+    holding: bool = False
+
+    def find(self, incident: str) -> Incident | None:
+        return next((each for each in self.book.open if each.id == incident), None)
+
+    def hush_of(self, finding: Finding, now: Point) -> Hush | None:
+        return next((each for each in self.book.hushes if each.covers(finding, now)), None)
+
+    def covers(self, now: Point, suspects: bool = False) -> list[Cover]:
+        """What is left out of learning. suspects: also what some warnings are about."""
+        findings = [(each.finding, None) for each in self.book.open]
+        past = [
+            each for each in self.book.closed if each.event.resolution in ("recovered", "muted")
+        ]
+        found = []
+        for finding, end in [*findings, *((each.finding, each.event.tuples_seen) for each in past)]:
+            names = list(finding.weights)
+            if finding.severity == "warning":
+                names = names[: suspects and finding.kind in _SUSPECT and end is None]
+            hush = self.hush_of(finding, Point(end, now.time) if end else now)
+            if names and not (hush and hush.until is None):
+                # An onset may be dated a little late.
+                start = finding.onset.tuples - (finding.found.tuples - finding.onset.tuples) // 4
+                where = {} if finding.kind == "volume" else finding.where
+                found.append(Cover(names, where, max(start, 0), end))
+        return found
 
     def take(self, closed: ClosedPane) -> None:
-        if self.incident:
-            self.incident.blocks.add(closed.sample, closed.pane.count, closed.length)
+        for each in self.book.open:
+            if each.finding.weights:
+                each.blocks.add(closed.sample, closed.pane.count, closed.length, _INCIDENT_ROWS)
 
-    def changes(self, judgement: Judgement, step: float) -> bool:
-        """Whether an incident should open now, or the open one close."""
-        drift = bool(judgement.drifted)
-        return bool(self.streak.observe(self._calm(judgement) if self.incident else drift, step))
+    def begin(self, finding: Finding, reference: str | None, blocks: BlockSample) -> list[AnyEvent]:
+        """It is announced by the next `review`."""
+        events: list[AnyEvent] = []
+        for each in list(self.book.open):
+            old = each.finding
+            shared = finding.severity == "critical" and old.attribute in finding.weights
+            if old.cause == finding.cause or (
+                shared and old.severity == "critical" and old.figures.measure is None
+            ):
+                # It has spread, or was stored before incidents had kinds and is now found afresh.
+                if old.cause != finding.cause:
+                    self.drop(old.cause)
+                each.finding = dataclasses.replace(finding, onset=old.onset, found=old.found)
+                each.event = self._event(each.finding, each.id, each.event.reference)
+                return []
+            if shared and old.severity == "warning":
+                events += self.close(each, "escalated", finding.found)
+        self.book.open.append(Incident(finding, self._opening(finding, reference), blocks))
+        return events
 
-    def _calm(self, judgement: Judgement) -> bool:
-        assert self.incident is not None
-        verdict = judgement.verdicts.get(self.incident.segment)
-        return not judgement.drifted and not (
-            verdict and verdict.nearness[self.incident.lead] > _CALM
-        )
+    def _opening(self, finding: Finding, reference: str | None) -> IncidentEvent:
+        self.book.count += 1
+        return self._event(finding, f"{reference or 'warmup'}-{self.book.count}", reference)
 
-    def open(
-        self,
-        window: WindowEvent,
-        judgement: Judgement,
-        history: PaneHistory,
-        checker: Explainer,
-        detector: Detector,
-        hold: bool,
-    ) -> list[AnyEvent]:
-        """With `hold`, it is not announced until `release` or its end."""
-        reference, name = checker.reference, checker.settings.name
-        segments = [segment for segment in judgement.drifted if segment != WHOLE]
-        everywhere = (
-            WHOLE in judgement.drifted and len(segments) > (len(judgement.verdicts) - 1) / 2
-        )
-        segment = WHOLE if everywhere or not segments else segments[0]
-        verdict, rows = judgement.verdicts[segment], window_rows(history.window)
-        baseline = reference.segment_baselines.get(segment, reference.baseline)
-        named = []
-        if reference.segments and segment != WHOLE:
-            rows = rows.take(reference.segments.of(rows) == segment)
-            named = [reference.segments.name(index) for index in segments]
-        usual = baseline.usual.share[verdict.lead]
-        onset = _onset(history.panes, checker, segment, verdict.lead, usual, detector)
-        self.count += 1
-        key = f"{reference.id}-{self.count}"
+    def _event(self, finding: Finding, incident: str, reference: str | None) -> IncidentEvent:
+        found = finding.found.moment
         event = IncidentEvent(
-            id=f"{name}/incident/{key}/opened",
-            monitor=name,
-            incident=key,
+            id=f"{self.monitor}/incident/{incident}/opened",
+            monitor=self.monitor,
+            incident=incident,
             state="opened",
-            reference=reference.id,
-            onset=onset,
-            timestamp=window.timestamp,
-            tuples_seen=window.tuples_seen,
-            responsibility=blame(reference, verdict),
-            segments=named,
-            summary=summarise(checker, rows, baseline, verdict, onset, named),
+            severity=finding.severity,
+            kind=finding.kind,
+            reference=reference,
+            onset=finding.onset.moment,
+            timestamp=found.timestamp,
+            tuples_seen=found.tuples_seen,
+            responsibility=formatting.shares(finding.weights),
+            where=dict(finding.where),
+            evidence=finding.figures,
+            segments=finding.segments,
+            summary="",
             historical=False,
         )
-        blocks = history.blocks(onset.tuples_seen)
-        self.incident = Incident(event, segment, verdict.lead, blocks, hold)
-        return [] if hold else [event]
+        return told(event, self.policy())
 
-    def forget_values(self, policy: Policy) -> None:
-        """The open incident's summary may quote a value that is now sensitive."""
-        if self.incident:
-            cause = policy.name(self.incident.event.responsibility[0].attribute)
-            self.incident.event = replace(self.incident.event, summary=f"{cause} has drifted.")
+    def review(self, now: Point, wall: float | None) -> list[Incident]:
+        """Returns the incidents that are to be announced now."""
+        book = self.book
+        book.hushes = [h for h in book.hushes if h.until is None or wall is None or wall < h.until]
+        due = []
+        for each in book.open:
+            hush = self.hush_of(each.finding, now)
+            if hush and hush.finding.cause == each.finding.cause:
+                hush.latest = now
+            if not (each.announced or hush or self.holding):
+                each.announced = True
+                due.append(each)
+        return due
 
-    def release(self) -> list[AnyEvent]:
-        if not (self.incident and self.incident.held):
-            return []
-        self.incident.held = False
-        return [self.incident.event]
+    def end(self, ending: Ending) -> list[AnyEvent]:
+        own = [each for each in self.book.open if each.finding.cause == ending.cause]
+        return [
+            e for each in own for e in self.close(each, "recovered", ending.found, ending.ended)
+        ]
 
     def close(
-        self, resolution: Resolution, window: WindowEvent | None, policy: Policy
+        self, incident: Incident, resolution: Resolution, now: Point, ended: Point | None = None
     ) -> list[AnyEvent]:
-        """End the open incident, if there is one, and forget any evidence for another."""
-        incident, self.incident, self.streak = self.incident, None, Streak()
-        if incident is None:
-            return []
-        opened = replace(incident.event, historical=incident.held)
-        latest = window or opened
-        cause = policy.name(opened.responsibility[0].attribute)
-        ending = (
-            "is back to normal" if resolution == "recovered" else "is judged by a new reference"
-        )
+        self.book.open.remove(incident)
+        self.drop(incident.finding.cause)
+        # One that came and went within a backlog is still told, as history.
+        historical = not incident.announced and not self.hush_of(incident.finding, ended or now)
+        opened = replace(incident.event, historical=historical)
+        closed = self._closing(incident, opened, resolution, now, ended or now)
+        return [opened, closed] if historical else [closed] if incident.announced else []
+
+    def _closing(
+        self,
+        incident: Incident,
+        opened: IncidentEvent,
+        resolution: Resolution,
+        now: Point,
+        ended: Point,
+    ) -> IncidentEvent:
         closed = replace(
             opened,
             id=opened.id.removesuffix("opened") + "closed",
             state="closed",
             resolution=resolution,
-            timestamp=latest.timestamp,
-            tuples_seen=latest.tuples_seen,
-            summary=f"The incident is over: {cause} {ending}.",
+            timestamp=now.moment.timestamp,
+            tuples_seen=now.tuples,
+            ended=ended.moment,
         )
-        return [opened, closed] if incident.held else [closed]
+        closed = told(closed, self.policy())
+        record = Closed(incident.finding, closed, incident.announced or opened.historical, ended)
+        self.book.closed = [*self.book.closed, record][-_MOST_CLOSED:]
+        return closed
 
+    def dismiss(self, incident: Incident, now: Point) -> list[AnyEvent]:
+        """It closes, but is followed in silence, so that it is not found again while it lasts."""
+        closed = self._closing(incident, incident.event, "dismissed", now, now)
+        self.hush(Hush(incident.id, incident.finding, now))
+        incident.event = self._opening(incident.finding, incident.event.reference)
+        incident.announced, incident.exemplars = False, None
+        return [closed]
 
-def _onset(
-    history: list[ClosedPane],
-    checker: Explainer,
-    segment: int,
-    lead: int,
-    usual: float,
-    detector: Detector,
-) -> Moment:
-    behind = np.cumsum([closed.length for closed in reversed(history)])[::-1]
-    panes = [c for c, ago in zip(history, behind, strict=True) if ago <= HISTORY_WINDOWS]
-    rows = concat([closed.sample.rows for closed in panes])
-    place = np.concatenate([closed.first + closed.sample.place for closed in panes])
-    if checker.reference.segments and segment != WHOLE:
-        inside = checker.reference.segments.of(rows) == segment
-        rows, place = rows.take(inside), place[inside]
-    row = date_onset(read_indicators(checker.reference, rows, checker.mute)[lead], usual, detector)
-    # The change began no later than the end of the first window that showed it.
-    earliest, latest = (
-        min(int(np.searchsorted(place, history[index].first)), len(place) - 1)
-        for index in ((behind <= ago + 1e-9).argmax() for ago in (LASTING, LASTING - 1))
-    )
-    row = earliest if row is None else min(row, latest)
-    time = float(np.median(rows.time[row : row + 5]))
-    return Moment(tuples_seen=int(place[row]), timestamp=formatting.timestamp(time))
+    def hush(self, hush: Hush) -> None:
+        self.unhush(hush.incident)
+        self.book.hushes = [*self.book.hushes, hush][-_MOST_HUSHES:]
+
+    def unhush(self, incident: str) -> None:
+        self.book.hushes = [each for each in self.book.hushes if each.incident != incident]
+
+    def retell(self) -> None:
+        """The policy has changed, so all that the incidents quote is put to it again."""
+        book, policy = self.book, self.policy()
+        for each in book.open:
+            each.event = self._event(each.finding, each.id, each.event.reference)
+            each.exemplars = None
+        book.closed = [
+            Closed(c.finding, told(c.event, policy), c.announced, c.ended) for c in book.closed
+        ]

@@ -19,6 +19,8 @@ _MOST_PARTNER_VALUES = 256
 _SEARCH_ROWS = 4000
 # Nats a tuple, leaving each one out, that a link must add to be kept.
 _WORTHWHILE = 0.05
+# A new value, or pair of them, that has come this often is no typo.
+KEEPS_COMING = 5
 
 
 @dataclass(frozen=True)
@@ -78,6 +80,20 @@ class Categories:
             for old, row in zip(self.counts, codes, strict=True)
         ]
         links = [replace(link, counts=link.counts + link.counting(x, codes)) for link in self.links]
+        return Categories(counts, links)
+
+    def widened(self, sizes: list[int]) -> "Categories":
+        """With room for this many values of each attribute."""
+        counts = [
+            np.insert(old, -1, np.zeros(size + 1 - len(old)))
+            for old, size in zip(self.counts, sizes, strict=True)
+        ]
+        links = []
+        for link in self.links:
+            height, width = link.counts.shape
+            wider = sizes[link.partner] - width if link.edges is None else 0
+            padding = (0, sizes[link.category] - height), (0, wider)
+            links.append(replace(link, counts=np.pad(link.counts, padding)))
         return Categories(counts, links)
 
     @cached_property

@@ -99,7 +99,7 @@ class ExtuneInvariants(msgspec.Struct, frozen=True, dict=True, tag="extune"):
         scored = invariants.scores(table)
         return invariants, scored, scored
 
-    def refined(self, table: Table, least_p: float = 0) -> Self:
+    def refined(self, table: Table) -> Self:
         x = table.numbers[self.columns]
         complete = ~np.isnan(x).any(axis=0)
         members = [complete]
@@ -187,6 +187,12 @@ class ExtuneInvariants(msgspec.Struct, frozen=True, dict=True, tag="extune"):
         centre, reach = mean[attribute], 1.96 * spread[attribute]
         causes = Causes(alert, attribute, share, centre, centre - reach, centre + reach, rule)
         return Findings(rows, violation[rows], np.full(len(rows), np.nan), causes)
+
+    def culprits(self, table: Table, rate: float) -> tuple[Ints, Ints, Floats]:
+        """The tuples that break an invariant, each one's main cause, and 0 as its p-value."""
+        violation, blame, _ = self._assess(table.ordinary())
+        rows = np.flatnonzero(violation > 0)
+        return rows, blame[:, rows].argmax(axis=0), np.zeros(len(rows))
 
     def formula(self, attribute: int, rule: int, secret: Bools) -> Formula | None:
         if secret[attribute]:

@@ -13,7 +13,7 @@ from whydrift.data.schema import Schema
 from whydrift.data.table import Table
 from whydrift.invariants import findings, mixture_fit
 from whydrift.invariants.calibration import CULPRIT, Calibration
-from whydrift.invariants.categories import Categories, find_links, unlinked
+from whydrift.invariants.categories import KEEPS_COMING, Categories, find_links, unlinked
 from whydrift.invariants.findings import Causes, Findings, Scores
 from whydrift.invariants.formulas import Formula, number, plain_rule, relation
 from whydrift.invariants.mixture import reach_95
@@ -92,17 +92,27 @@ class LocalInvariants(msgspec.Struct, frozen=True, dict=True, tag="local"):
         )
         return invariants, scored, own.scores
 
-    def refined(self, table: Table, least_p: float) -> Self:
+    def adopting(self, values: dict[str, list[str]]) -> Self:
+        """With these values of some categories known, though not yet counted."""
+        known = {name: old + values.get(name, []) for name, old in self.schema.vocabularies.items()}
+        categories = self.categories.widened([len(labels) for labels in known.values()])
+        schema = replace(self.schema, vocabularies=known)
+        return msgspec.structs.replace(self, schema=schema, categories=categories)
+
+    def refined(self, table: Table, least_p: float, calibrate: bool = True) -> Self:
         """One step of stepwise EM. Tuples are scored first, so their scores are held out.
 
         Alerted tuples count too: leaving them out would narrow the bounds at every step. Only
         those with a p-value under `least_p` are left out, lest a trickle of faults become normal.
+        The categories still learn from those, if it is a value or a pair that keeps coming.
         """
         table = self._scaled(table)
         surprise = self._measure(table)
         scores, gates = surprise.tests, _percentiles(surprise.screen, table.numbers[self.joint])
         plausible = np.exp(self.calibration.log_p(scores)) >= least_p
-        partners = with_residuals(table.numbers, surprise.residual)[:, plausible]
+        counted = plausible | self._recurring(table, surprise)
+        partners = with_residuals(table.numbers, surprise.residual)[:, counted]
+        categories = self.categories.adding(partners, table.codes[:, counted])
         table, scores = table.take(plausible), scores[:, plausible]
         old = self.statistics
         new = mixture_fit.gather(old.regimes, table.numbers[self.joint], old.floor)
@@ -110,10 +120,21 @@ class LocalInvariants(msgspec.Struct, frozen=True, dict=True, tag="local"):
             self,
             gates=self.gates if np.isinf(gates[-1, 0]) else gates,
             statistics=old.scaled(min(_MEMORY / old.count.sum(), 1)) + new,
-            categories=self.categories.adding(partners, table.codes),
+            categories=categories,
         )
+        if not calibrate:
+            return msgspec.structs.replace(updated, gates=self.gates)
         calibration = self.calibration.adding(_cautious(scores, updated._measure(table)))
         return msgspec.structs.replace(updated, calibration=calibration)
+
+    def _recurring(self, table: Table, surprise: Surprise) -> Bools:
+        """The tuples whose culprit is a category's value that is just adopted, or is often one."""
+        culprit, found = surprise.attributes.argmax(axis=0), np.zeros(len(table), bool)
+        for row, codes in enumerate(table.codes):
+            own = np.flatnonzero((culprit == self.schema.first_category + row) & (codes >= 0))
+            often = np.bincount(codes[own])[codes[own]] >= KEEPS_COMING
+            found[own] = often | (self.categories.counts[row][codes[own]] == 0)
+        return found
 
     def scores(self, table: Table) -> Scores:
         return self._measure(self._scaled(table)).scores
@@ -136,6 +157,15 @@ class LocalInvariants(msgspec.Struct, frozen=True, dict=True, tag="local"):
         causes = self._causes(table, by_expectation(surprise, reassess), secret)
         excess = np.log(rate) - log_p + 0.01
         return Findings(rows, excess / (1 + excess), np.exp(np.maximum(log_p, -700)), causes)
+
+    def culprits(self, table: Table, rate: float) -> tuple[Ints, Ints, Floats]:
+        """The tuples that don't fit at this rate, each one's likeliest culprit, and its p-value.
+
+        A wrong type or a new category is no misfit, so such values are left out.
+        """
+        table = self._scaled(table.ordinary())
+        rows, surprise, log_p = self._alerts(table, rate)
+        return rows, surprise.argmax(axis=0) if len(rows) else rows, np.exp(log_p)
 
     @cached_property
     def _screen(self) -> Screen:

@@ -1,6 +1,6 @@
 """Taking things out of events: values that a reader may not have, and names that are values."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from enum import IntEnum
 from typing import Any, TypeVar, assert_never, cast
 
@@ -23,10 +23,10 @@ from whydrift.events import (
     WindowEvent,
 )
 from whydrift.privacy.policy import Policy, Secrets
+from whydrift.sentences import summary
 
 P = TypeVar("P", bound=Part)
 E = TypeVar("E", bound=AnyEvent)
-_MOST_NAMED = 3
 
 
 class Detail(IntEnum):
@@ -60,7 +60,10 @@ def reduced(event: AnyEvent, detail: Detail) -> AnyEvent:
             sets = {name: [_bare(one, detail) for one in each] for name, each in event.sets.items()}
             return replace(event, **sets)
         case IncidentEvent():
-            return event if detail else replace(event, summary=_summary_of_names(event))
+            if detail:
+                return event
+            bare = _without_values(event, lambda _: False)
+            return replace(bare, summary=summary(bare))
         case WindowEvent() | ReferenceEvent() | RejectedEvent() | NoticeEvent() | SummaryEvent():
             return event
     assert_never(event)
@@ -74,18 +77,21 @@ def _bare(exemplar: Exemplar, detail: Detail) -> Exemplar:
     return replace(exemplar, values=UNSET, display=exemplar.display if detail else UNSET)
 
 
-def _summary_of_names(incident: IncidentEvent) -> str:
-    what = "has drifted"
-    if incident.state == "closed":
-        recovered = incident.resolution == "recovered"
-        what = "is back to normal" if recovered else "has another reference, ending the incident"
-    sentence = f"{incident.monitor} {what}"
-    if incident.segments:
-        sentence += f" in {', '.join(incident.segments[:5])}"
-    if blamed := incident.responsibility[:_MOST_NAMED]:
-        shares = ", ".join(f"{part.attribute} ({part.share:.0%})" for part in blamed)
-        sentence += f"; most responsible: {shares}"
-    return f"{sentence}."
+def _without_values(event: IncidentEvent, shows: Callable[[str], bool]) -> IncidentEvent:
+    """An incident with no value of a field that is not shown. Shares and factors are no values."""
+    figures, subject = event.evidence, [part.attribute for part in event.responsibility[:1]]
+    if not all(map(shows, subject + ([figures.partner] if figures.partner else []))):
+        figures = replace(figures, offset=UNSET, value=UNSET, replaced=UNSET)
+        if figures.measure == "median":
+            figures = replace(figures, now=None, before=None)
+    where = {name: value if shows(name) else None for name, value in event.where.items()}
+    return replace(event, evidence=figures, where=where)
+
+
+def told(event: IncidentEvent, policy: Policy) -> IncidentEvent:
+    """An incident as the policy lets it be told, with its sentence."""
+    event = masked(_without_values(event, policy.shows), policy)
+    return replace(event, summary=summary(event))
 
 
 def masked(part: P, policy: Policy) -> P:
@@ -95,8 +101,12 @@ def masked(part: P, policy: Policy) -> P:
     changes: dict[str, Any] = {}
     for field in part.__struct_fields__:
         value = getattr(part, field)
-        if field == "attribute":
+        if field in ("attribute", "partner") and value:
             changes[field] = policy.name(value)
+        elif field == "where":
+            changes[field] = {policy.name(name): each for name, each in value.items()}
+        elif isinstance(value, Part):
+            changes[field] = masked(value, policy)
         elif field in ("related", "distinguishing") and value:
             changes[field] = policy.names(value)
         elif isinstance(value, list) and value and isinstance(value[0], Part):

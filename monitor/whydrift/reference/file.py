@@ -38,7 +38,7 @@ class ReferenceFile:
         for start in range(0, len(rows), FIT_ROWS):
             part = slice(start, start + FIT_ROWS)
             count = int(place[part][-1]) + 1 - blocks.count
-            sample = Sample(rows.take(part), place[part] - blocks.count)
+            sample = replace(Sample.of(rows.take(part)), place=place[part] - blocks.count)
             blocks.add(sample, count, count / window_tuples)
         return cls(blocks.including(Sample.of(rows.take(slice(0))), 0, 0), size, window_tuples)
 

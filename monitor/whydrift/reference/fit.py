@@ -1,7 +1,8 @@
 """Fitting a reference to a sample of the stream, or of a file."""
 
 import hashlib
-from dataclasses import replace
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -21,9 +22,10 @@ from whydrift.exemplars.search import Problem, sharing_penalty
 from whydrift.invariants.calibration import FEWEST_ALERTS
 from whydrift.invariants.local import LocalInvariants
 from whydrift.privacy.policy import Policy, Secrets
+from whydrift.reference.covers import Hidden, blanked, refilled
 from whydrift.reference.model import METHODS, Reference, Segments, terms_of
 from whydrift.settings.monitor import MonitorSettings
-from whydrift.windows.sample import Sample, merge
+from whydrift.windows.sample import Sample, joined, merge
 
 MOST_SEGMENTS = 20
 # Enough for exemplars and charts, and small enough to be in every checkpoint.
@@ -38,22 +40,34 @@ _PENALTY_MARGIN = 1.5
 _LEAST_PENALTY = 0.027
 
 
-def learn_reference(
-    sample: Sample,
-    size: int,
-    window_tuples: float,
-    settings: MonitorSettings,
-    provisional: bool,
-    dropped: dict[str, Role],
-) -> Reference:
-    """From a sample of `size` tuples, whose places are in windows."""
-    rows, method = sample.rows, METHODS[settings.method]
+@dataclass(frozen=True)
+class Material:
+    """What a reference is fitted to: a sample of `size` tuples, whose places are in windows.
+
+    roles: those that are not to be guessed again. hidden: cells that must not be learned.
+    base: a reference that this one differs from only in the `changed` attributes.
+    """
+
+    sample: Sample
+    size: int
+    window_tuples: float
+    provisional: bool = False
+    roles: dict[str, Role] = field(default_factory=dict)
+    hidden: Hidden = field(default_factory=dict)
+    base: Reference | None = None
+    changed: Collection[str] = ()
+
+
+def learn_reference(material: Material, settings: MonitorSettings) -> Reference:
+    sample, hidden = _with_base_rows(material)
+    sample = replace(sample, rows=blanked(sample.rows, hidden))
+    rows, method, base = sample.rows, METHODS[settings.method], material.base
     if len(rows) < method.FEWEST_ROWS:
         raise UsageError(
             f"method {settings.method} needs a reference of at least {method.FEWEST_ROWS} tuples, "
             f"and this one has {len(rows)}"
         )
-    schema = learn_schema(rows, dropped | settings.attributes.roles())
+    schema = learn_schema(rows, material.roles | settings.attributes.roles())
     if not schema.attributes:
         policy = Policy.among(Secrets.of(settings), schema.roles, schema.roles)
         reasons = [f"{policy.name(name)}: {role.reason}" for name, role in schema.roles.items()]
@@ -63,41 +77,88 @@ def learn_reference(
             "declare roles under attributes"
         )
     if schema.vectors:
-        sample = sample.take(~spent_on_axes(len(rows)))
+        unspent = ~spent_on_axes(len(rows))
+        sample, hidden = sample.take(unspent), {n: cells[unspent] for n, cells in hidden.items()}
         rows = sample.rows
     table = schema.encode(rows)
     invariants, scored, own = method.learn(schema, table)
     indicators = Indicators.learn(schema, table, scored)
+    if base:
+        unchanged = set(schema.attributes) - set(material.changed)
+        indicators, sources = indicators.inheriting(base.indicators, unchanged)
     seen = indicators.read(table, scored)
     # Many equal tuples can sit on one side of a quantile in the folds, and on the other side under
     # the finished invariants. New tuples will do the latter, so take whichever is commoner.
     finished = indicators.read(table, own)
     commoner = finished.sum(axis=1) > seen.sum(axis=1)
     seen[commoner] = finished[commoner]
+    for name in hidden.keys() & set(schema.attributes):
+        # A hidden cell is no gap. It is taken to have shown what another row of its attribute did.
+        own_lines = np.flatnonzero(indicators.attribute == schema.attributes.index(name))[:, None]
+        donors = np.random.default_rng(0).choice(np.flatnonzero(~hidden[name]), hidden[name].sum())
+        seen[own_lines, np.flatnonzero(hidden[name])] = seen[own_lines, donors]
+    baseline = Baseline.learn(indicators, seen, sample.place)
     segments, baselines = _segments(settings, sample, indicators, seen)
+    if base:
+        baseline = baseline.inheriting(base.baseline, sources)
+        for index in baselines if segments and base.segments else ():
+            assert segments and base.segments
+            if (old := base.segments.index(segments.name(index))) in base.segment_baselines:
+                baselines[index] = baselines[index].inheriting(base.segment_baselines[old], sources)
+    if hidden:
+        sample = _whole_rows(sample, hidden)
+        rows, table = sample.rows, schema.encode(sample.rows)
     space = Space.learn(schema, table)
     digest = hashlib.blake2b(repr(schema.attributes).encode(), digest_size=3)
     for array in (np.nan_to_num(table.numbers), table.codes):
         digest.update(array.tobytes())
     reference = Reference(
         digest.hexdigest(),
-        size,
-        provisional,
+        material.size,
+        material.provisional,
         rows,
         invariants,
         indicators,
-        Baseline.learn(indicators, seen, sample.place),
+        baseline,
         segments,
         baselines,
-        window_tuples,
+        material.window_tuples,
         space,
         space.fourier(table),
-        _penalty(space, table, window_tuples, settings.exemplars.count),
+        _penalty(space, table, material.window_tuples, settings.exemplars.count),
         terms_of(settings),
         [],
     )
     kept = merge([replace(sample, rows=rows.without(reference.ignored))], _KEPT_ROWS).rows
-    return replace(reference, rows=kept, notices=_notices(reference, settings))
+    return replace(reference, rows=kept, notices=_notices(reference, seen.shape[1], settings))
+
+
+def _with_base_rows(material: Material) -> tuple[Sample, Hidden]:
+    """Where the new rows are few, or partly covered, the base's rows teach what has not changed."""
+    sample, base = material.sample, material.base
+    if base is None or not (material.provisional or material.hidden):
+        return sample, material.hidden
+    old = Sample.of(base.rows).placed(
+        sample.place[0] - len(base.rows) / base.window_tuples, 1 / base.window_tuples
+    )
+    outdated = {*material.changed, *(sample.rows.columns.keys() - base.rows.columns.keys())}
+    none = np.zeros(len(sample), bool)
+    hidden = {
+        name: np.append(np.full(len(old), name in outdated), material.hidden.get(name, none))
+        for name in sorted(outdated | material.hidden.keys())
+    }
+    return joined([old, sample]), hidden
+
+
+def _whole_rows(sample: Sample, hidden: Hidden) -> Sample:
+    """Those with no hidden cell or, if they are too few, all with such cells drawn from other rows."""
+    whole = ~np.logical_or.reduce(list(hidden.values()))
+    if whole.sum() >= min(_KEPT_ROWS / 4, len(sample) / 2):
+        return sample.take(whole)
+    rows = sample.rows
+    for name, cells in hidden.items():
+        rows = refilled(rows, {name: cells}, rows.take(~cells)) if not cells.all() else rows
+    return replace(sample, rows=rows)
 
 
 def _segments(
@@ -106,13 +167,13 @@ def _segments(
     if settings.segment_by is None:
         return None, {}
     rows = sample.rows
-    field = match_name(settings.segment_by, rows.columns)
-    if field not in rows.columns:
-        raise UsageError(f"segment_by names {field!r}, which the reference's tuples don't have")
-    labels = np.array([text or "" for text in as_labels(rows.columns[field], len(rows))], object)
+    name = match_name(settings.segment_by, rows.columns)
+    if name not in rows.columns:
+        raise UsageError(f"segment_by names {name!r}, which the reference's tuples don't have")
+    labels = np.array([text or "" for text in as_labels(rows.columns[name], len(rows))], object)
     values, counts = np.unique(labels[labels != ""], return_counts=True)
     order = np.argsort(-counts, kind="stable")[:MOST_SEGMENTS]
-    segments = Segments(field, values[order[counts[order] >= _FEWEST_IN_SEGMENT]].tolist())
+    segments = Segments(name, values[order[counts[order] >= _FEWEST_IN_SEGMENT]].tolist())
     index = segments.of(rows)
     return segments, {
         int(segment): Baseline.learn(
@@ -135,8 +196,8 @@ def _penalty(space: Space, table: Table, window_tuples: float, count: int) -> fl
     return _PENALTY_MARGIN * float(np.mean(needed)) * count + _LEAST_PENALTY
 
 
-def _notices(reference: Reference, settings: MonitorSettings) -> list[str]:
-    notices, wanted, size = [], settings.false_alert_rate, len(reference.rows)
+def _notices(reference: Reference, size: int, settings: MonitorSettings) -> list[str]:
+    notices, wanted = [], settings.false_alert_rate
     if (rate := reference.rate(wanted)) > wanted:
         notices.append(
             f"{size:,} tuples can vouch for a false-alert rate of {rate:.2g}; "

@@ -14,8 +14,9 @@ from whydrift.formatting import listed
 from whydrift.jobs import Job, JobKind, Jobs
 from whydrift.notices import Notices
 from whydrift.privacy.policy import Policy, Secrets
+from whydrift.reference.covers import Cover, covered
 from whydrift.reference.file import TRIAL_TUPLES, ReferenceFile
-from whydrift.reference.fit import learn_reference
+from whydrift.reference.fit import Material, learn_reference
 from whydrift.reference.model import METHODS, Reference
 from whydrift.reference.training import TrainingBuffer
 from whydrift.reference.warmup import Warmup
@@ -25,12 +26,23 @@ from whydrift.windows.block_sample import FIT_ROWS, BlockSample
 from whydrift.windows.sample import merge
 from whydrift.windows.stream import Closing, Windows
 
-Stage = Literal["empty", "provisional", "trial", "final"]
-"""`trial`: learned from a file, whose columns the stream has yet to confirm."""
-Step = Literal["read_file", "end_trial", "stand_in", "finalise", "accept", "roll_back", "import"]
+Stage = Literal["empty", "provisional", "trial", "final", "gathering"]
+"""`trial`: learned from a file, whose columns the stream has yet to confirm.
+`gathering`: a change is accepted, and the reference waits for enough rows of it."""
+Step = Literal[
+    "read_file",
+    "end_trial",
+    "stand_in",
+    "finalise",
+    "gather",
+    "accept",
+    "absorb",
+    "roll_back",
+    "import",
+]
 Outcome = Reference | UsageError
 
-_ANY: set[Stage] = {"empty", "provisional", "trial", "final"}
+_LEARNED: set[Stage] = {"provisional", "trial", "final", "gathering"}
 # For each step: the stages that it may leave, the stage that it enters, and what its event says.
 # A reference that is provisional enters that stage instead.
 _TRANSITIONS: dict[Step, tuple[set[Stage], Stage, Action]] = {
@@ -38,13 +50,30 @@ _TRANSITIONS: dict[Step, tuple[set[Stage], Stage, Action]] = {
     "end_trial": ({"trial"}, "final", "learned"),
     "stand_in": ({"empty", "provisional"}, "provisional", "learned"),
     "finalise": ({"empty", "provisional"}, "final", "learned"),
-    "accept": (_ANY - {"empty"}, "final", "accepted"),
-    "roll_back": (_ANY - {"empty"}, "final", "rolled_back"),
-    "import": (_ANY, "final", "imported"),
+    "gather": (_LEARNED, "gathering", "accepted"),
+    "accept": (_LEARNED, "final", "accepted"),
+    "absorb": ({"gathering"}, "final", "absorbed"),
+    "roll_back": (_LEARNED, "final", "rolled_back"),
+    "import": (_LEARNED | {"empty"}, "final", "imported"),
 }
+# A change is learned from no fewer tuples than this, unless the reference itself was.
+_FEWEST_ACCEPTED = 1000
 _MOST_EARLIER = 3
 # A provisional reference that alerts this many times too often is fitted again early.
 _FLOOD = 10
+
+
+@dataclass(frozen=True)
+class Relearning:
+    """An accepted change that is not yet in a final reference.
+
+    whole: everything is learned anew, and not only the `attributes`. since: its first tuple.
+    """
+
+    attributes: list[str]
+    whole: bool
+    since: int
+    absorbed: bool = False
 
 
 @dataclass
@@ -53,7 +82,8 @@ class Life:
 
     earlier: the references to roll back to, oldest first.
     dropped: the fields that the last final reference ignored, which the next one will too.
-    changes: how many references it has announced.
+    outdated: cells from before changes that were accepted in the first warm-up.
+    changes: how many references it has announced. last_action: the latest that was no `learned`.
     """
 
     stage: Stage = "empty"
@@ -64,7 +94,10 @@ class Life:
     file: ReferenceFile | None = None
     warmup: Warmup | None = None
     training: TrainingBuffer = field(default_factory=TrainingBuffer)
+    relearning: Relearning | None = None
+    outdated: list[Cover] = field(default_factory=list)
     changes: int = 0
+    last_action: Action = "learned"
     notices: Notices = field(default_factory=Notices)
 
 
@@ -77,7 +110,8 @@ class Lifecycle:
     settings: MonitorSettings
     secrets: Secrets
     jobs: Jobs
-    follow: Callable[[Step, Action], list[AnyEvent]]
+    follow: Callable[[Step, Relearning | None], list[AnyEvent]]
+    covers: Callable[[], list[Cover]]
 
     @property
     def mode(self) -> str:
@@ -89,10 +123,18 @@ class Lifecycle:
         return reference.policy(self.secrets) if reference else Policy(self.secrets)
 
     @property
+    def trusted(self) -> Reference | None:
+        """The latest final reference."""
+        life = self.life
+        if life.reference and not life.reference.provisional:
+            return life.reference
+        return life.earlier[-1] if life.earlier else None
+
+    @property
     def progress(self) -> float:
-        if warmup := self.life.warmup:
+        if (warmup := self.life.warmup) and self.life.stage != "gathering":
             return warmup.progress(self.windows.pane.count, self.windows.time)
-        return float(self.life.stage in ("trial", "final"))
+        return float(self.life.stage != "empty")
 
     def notice(self, key: str, message: str) -> list[AnyEvent]:
         return self.life.notices.once(self.settings.name, key, message, self.windows.seen)
@@ -105,13 +147,19 @@ class Lifecycle:
         life.stage = "provisional" if reference and reference.provisional else stage
         if life.stage != "trial":
             life.file = None
-        if life.stage != "provisional":
-            life.warmup = None
+        relearning = life.relearning
+        if life.stage not in ("provisional", "gathering"):
+            life.warmup, life.relearning, life.outdated = None, None, []
         if reference is None:
             return []
         if action != "learned":
+            life.last_action = action
             self.jobs.cancel("awaited", "learning", "exemplars")
-        if step in ("accept", "import") and life.reference and not life.reference.provisional:
+        if (
+            action not in ("learned", "rolled_back")
+            and life.reference
+            and not life.reference.provisional
+        ):
             life.earlier = [*life.earlier, life.reference][-_MOST_EARLIER:]
         life.reference, life.training = reference, TrainingBuffer(self.windows.seen)
         life.changes += 1
@@ -127,7 +175,7 @@ class Lifecycle:
             attributes=reference.roles,
             notices=self.policy.told(reference.notices),
         )
-        return [event, *self.follow(step, action)]
+        return [event, *self.follow(step, relearning)]
 
     def reconfigure(self, settings: MonitorSettings, secrets: Secrets) -> None:
         self.settings, self.secrets = settings, secrets
@@ -162,8 +210,9 @@ class Lifecycle:
                 raise outcome
             return self._step(step, replace(outcome, notices=outcome.notices + notices))
 
-        work = partial(learn_reference, file.sample, file.size, file.window_tuples, self.settings)
-        return self.jobs.submit(Job("awaited", partial(work, False, {}), install), at_once)
+        material = Material(file.sample, file.size, file.window_tuples)
+        work = partial(learn_reference, material, self.settings)
+        return self.jobs.submit(Job("awaited", work, install), at_once)
 
     def begin(self) -> None:
         """The first tuple has come."""
@@ -180,6 +229,10 @@ class Lifecycle:
 
     def room(self, clock: Floats) -> int:
         """How many of the next tuples can be taken before a reference may be due."""
+        life = self.life
+        if life.stage == "gathering" and life.reference and life.relearning:
+            lacking = self._enough(life.reference) - (self.windows.seen - life.relearning.since)
+            return min(len(clock), lacking) if lacking > 0 else len(clock)
         if self.life.warmup:
             return min(len(clock), self.life.warmup.room(self.windows.pane.count, clock))
         return min(len(clock), TRIAL_TUPLES - self.windows.seen) if self.life.file else len(clock)
@@ -195,6 +248,8 @@ class Lifecycle:
             return self.end_trial()
         if life.warmup is None:
             return []
+        if life.stage == "gathering":
+            return self._fit_gathered()
         if life.warmup.progress(waiting, time) >= 1:
             self.jobs.cancel("learning")
             return self._fit("awaited", life.warmup.blocks, False, self._finalise)
@@ -219,13 +274,24 @@ class Lifecycle:
     ) -> list[AnyEvent]:
         pane, length = self.windows.pane, self.windows.open_length
         sample = blocks.including(merge(pane.samples, FIT_ROWS), pane.count, length)
-        size, old = blocks.count + pane.count, self.life.reference
+        size, old, relearning = blocks.count + pane.count, self.life.reference, self.life.relearning
         # A final reference's ignored fields have not been kept, so there is nothing to guess from.
         if old and not old.provisional:
             self.life.dropped = {name: old.schema.roles[name] for name in old.ignored}
-        window_tuples = size / max(blocks.length + length, 1e-9)
-        work = partial(learn_reference, sample, size, window_tuples, self.settings, provisional)
-        return self.jobs.submit(Job(kind, partial(work, self.life.dropped), then))
+        window_tuples, roles, base = (
+            size / max(blocks.length + length, 1e-9),
+            self.life.dropped,
+            None,
+        )
+        if relearning:
+            size = min(size, self.windows.seen - relearning.since)
+            sample = sample.take((sample.position >= relearning.since) | (sample.position < 0))
+            if not relearning.whole and (base := self.trusted):
+                roles = roles | {name: base.schema.roles[name] for name in base.schema.attributes}
+        hidden = covered([*self.covers(), *self.life.outdated], sample)
+        changed = relearning.attributes if relearning else ()
+        material = Material(sample, size, window_tuples, provisional, roles, hidden, base, changed)
+        return self.jobs.submit(Job(kind, partial(learn_reference, material, self.settings), then))
 
     def _stand_in(self, outcome: Outcome) -> list[AnyEvent]:
         if isinstance(outcome, UsageError):
@@ -255,28 +321,67 @@ class Lifecycle:
     def spans_a_warmup(self, blocks: BlockSample) -> bool:
         return self._resumed_warmup(blocks).progress(0, self.windows.time) >= 1
 
-    def accept(self, blocks: BlockSample, notices: list[str]) -> list[AnyEvent]:
-        """blocks: the stream since it changed."""
-        old, windows = self.life.reference, self.windows
-        if old is None or windows.assigner is None or self.jobs.busy("awaited"):
+    def check_acceptable(self, since: int) -> None:
+        """Whether the stream from this tuple on could replace the whole reference now."""
+        old = self.life.reference
+        if old is None or self.windows.assigner is None or self.jobs.busy("awaited"):
             raise UsageError("there is nothing to accept until a reference has checked some tuples")
-        warmup = self._resumed_warmup(blocks)
-        if (count := blocks.count + windows.pane.count) < self._fewest:
-            raise UsageError(f"only {count} recent tuples; accepting needs {self._fewest}")
-        final = warmup.progress(windows.pane.count, windows.time) >= 1
-        warmup.next_fit, warmup.fitted = 2 * count, (count, 0.0)
+        if (count := self.windows.seen - since) < self._enough(old):
+            raise UsageError(
+                f"only {count:,} tuples have come since the change, and a new reference needs "
+                f"{self._enough(old):,}. Wait, or accept one incident with `whydrift incident accept`"
+            )
+
+    def _enough(self, old: Reference) -> int:
+        return max(min(_FEWEST_ACCEPTED, old.size), self._fewest)
+
+    def accept(
+        self, change: Relearning, blocks: BlockSample, where: dict[str, str]
+    ) -> list[AnyEvent]:
+        """blocks: the stream since the change. It is learned as soon as there is enough of it."""
+        life, old = self.life, self.life.relearning
+        if self.trusted is None and not change.whole:
+            life.outdated.append(Cover(change.attributes, where, 0, max(change.since, 1)))
+            return []
+        if old:
+            names = list(dict.fromkeys(old.attributes + change.attributes))
+            change = Relearning(names, old.whole or change.whole, max(old.since, change.since))
+        self.jobs.cancel("awaited", "learning")
+        life.relearning, life.warmup = change, self._resumed_warmup(blocks)
+        life.warmup.next_fit = None
+        return self._step("gather") + self._fit_gathered()
+
+    def _fit_gathered(self) -> list[AnyEvent]:
+        life, windows = self.life, self.windows
+        change, warmup, old = life.relearning, life.warmup, life.reference
+        assert change and warmup and old
+        count = min(windows.seen - change.since, warmup.blocks.count + windows.pane.count)
+        if count < self._enough(old) or self.jobs.busy("learning"):
+            return []
+        final = change.absorbed or warmup.progress(windows.pane.count, windows.time) >= 1
 
         def install(outcome: Outcome) -> list[AnyEvent]:
             if isinstance(outcome, UsageError):
+                self.abandon()
                 return self.notice(f"accept/{windows.seen}", f"nothing was accepted: {outcome}")
             roles = old.schema.roles
-            if gone := [n for n in outcome.ignored if n in roles and roles[n].kind != "ignored"]:
-                notices.append(f"no longer monitored: {listed(sorted(gone))}")
-            self.life.warmup = warmup
-            return self._step("accept", replace(outcome, notices=notices + outcome.notices))
+            gone = [n for n in outcome.ignored if n in roles and roles[n].kind != "ignored"]
+            notices = [f"no longer monitored: {listed(sorted(gone))}"] * bool(gone)
+            warmup.next_fit, warmup.fitted = 2 * count, (count, 0.0)
+            reference = replace(outcome, notices=notices + outcome.notices)
+            return self._step("absorb" if change.absorbed else "accept", reference)
 
-        self.jobs.cancel("learning")
         return self._fit("learning", warmup.blocks, not final, install)
+
+    def abandon(self) -> None:
+        """Gives up a change that is still being gathered."""
+        life = self.life
+        assert life.reference and life.warmup
+        self.jobs.cancel("learning")
+        if life.reference.provisional:
+            life.stage, life.warmup.next_fit = "provisional", 2 * (life.warmup.blocks.count + 1)
+        else:
+            life.stage, life.warmup, life.relearning = "final", None, None
 
     def roll_back(self) -> list[AnyEvent]:
         if not self.life.earlier:
@@ -291,25 +396,38 @@ class Lifecycle:
             raise UsageError(f"the reference doesn't fit this monitor: {error}") from None
         return self._step("import", reference)
 
-    def train(self, in_incident: bool) -> list[AnyEvent]:
+    def train(self) -> list[AnyEvent]:
         """A window has ended. Continuous learning takes the panes that will be in no other."""
         life, reference = self.life, self.life.reference
         assert reference is not None
         if self.mode == "frozen" and not reference.provisional:
             return []
         for closed in self.windows.retired:
-            life.training.offer(closed, reference.provisional)
-        if self.jobs.busy("learning") or in_incident:
+            life.training.offer(closed)
+        if self.jobs.busy("learning"):
             return []
         calibrated = self.settings.method == "local" and not reference.provisional
         rate = reference.rate(self.settings.false_alert_rate) if calibrated else None
-        if not (ready := life.training.take(reference, rate)):
+        pending = (
+            [Cover(life.relearning.attributes, {}, 0)]
+            if life.stage == "gathering" and life.relearning
+            else []
+        )
+        update = life.training.take(
+            reference, rate, self.windows.history.panes[-1], self.covers() + pending
+        )
+        if update is None:
             return []
 
         def install(updated: Reference) -> list[AnyEvent]:
-            if life.reference is reference:
-                life.reference = updated
-            return []
+            if life.reference is not reference:
+                return []
+            life.reference, events = updated, []
+            for name in self.policy.names(update.unsettled):
+                what = "new values" if name in update.values else "values in new combinations"
+                message = f"{name} has {what} that keep coming, which now count as normal"
+                events += self.notice(f"values/{name[:200]}/{self.windows.seen}", message)
+            return events
 
-        work = partial(reference.updated, *ready, self.settings)
-        return self.jobs.submit(Job("learning", work, install))
+        work = partial(reference.updated, update.rows, update.count, update.values, update.wary)
+        return self.jobs.submit(Job("learning", partial(work, self.settings), install))

@@ -10,6 +10,7 @@ from whydrift.data.batch import Batch, Column
 from whydrift.data.names import match_name
 from whydrift.data.roles import ALWAYS_MISSING
 from whydrift.data.schema import Schema
+from whydrift.data.table import Table
 from whydrift.data.values import as_labels
 from whydrift.drift.baseline import Baseline
 from whydrift.drift.indicators import Indicators
@@ -29,6 +30,8 @@ METHODS: dict[str, type[Invariants]] = {"local": LocalInvariants, "extune": Extu
 OTHER_SEGMENTS = "(other)"
 # A tuple this many times rarer than an alert needs to be is never learned from.
 _IMPLAUSIBLE = 100
+# Each id that is watched for repeats has a memory of its own.
+_MOST_IDS = 4
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,9 @@ class Segments:
         index: dict[str | None, int] = {name: place for place, name in enumerate(self.names)}
         labels = as_labels(rows.columns.get(self.field, Column()), len(rows))
         return np.array([index.get(label, len(index)) for label in labels], int)
+
+    def index(self, name: str) -> int:
+        return self.names.index(name) if name in self.names else len(self.names)
 
     def name(self, index: int) -> str:
         return self.names[index] if index < len(self.names) else OTHER_SEGMENTS
@@ -90,6 +96,10 @@ class Reference:
         return [name for name in self.known if self.schema.roles[name].kind == "ignored"]
 
     @cached_property
+    def ids(self) -> list[str]:
+        return [name for name, role in self.schema.roles.items() if role.is_id][:_MOST_IDS]
+
+    @cached_property
     def known(self) -> set[str]:
         return {name for name, role in self.schema.roles.items() if role.reason != ALWAYS_MISSING}
 
@@ -115,12 +125,37 @@ class Reference:
             return wanted
         return max(wanted, self.invariants.calibration.least_rate)
 
-    def updated(self, rows: Batch, count: int, settings: MonitorSettings) -> "Reference":
-        """Improved by a sample of `count` more normal tuples."""
-        table = self.schema.encode(rows, self.schema.among(settings.attributes.mute))
-        least_p = 0 if self.provisional else settings.false_alert_rate / _IMPLAUSIBLE
-        improved = self.invariants.refined(table, least_p)
+    def updated(
+        self,
+        rows: Batch,
+        count: int,
+        values: dict[str, list[str]],
+        wary: bool,
+        settings: MonitorSettings,
+    ) -> "Reference":
+        """Improved by a sample of `count` more tuples.
+
+        values: new categories that keep coming. wary: too many alerted for alerted ones to be learned.
+        """
+        invariants = self.invariants
+        if isinstance(invariants, ExtuneInvariants):
+            improved: Invariants = invariants.refined(self._table(invariants, rows, settings))
+        else:
+            invariants = invariants.adopting(values)
+            least_p = (
+                self.rate(settings.false_alert_rate)
+                if wary
+                else settings.false_alert_rate / _IMPLAUSIBLE
+            )
+            table = self._table(invariants, rows, settings)
+            improved = invariants.refined(
+                table, 0 if self.provisional else least_p, calibrate=not wary
+            )
         return replace(self, improved=improved, learned_since=self.learned_since + count)
+
+    @staticmethod
+    def _table(invariants: Invariants, rows: Batch, settings: MonitorSettings) -> Table:
+        return invariants.schema.encode(rows, invariants.schema.among(settings.attributes.mute))
 
     def check_fits(self, settings: MonitorSettings) -> None:
         if change := changed_term(self.terms, terms_of(settings)):

@@ -1,15 +1,40 @@
-"""Gathering steady tuples until there are enough to be worth learning from."""
+"""Continuous learning: gathering tuples until they are worth an update of the invariants."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 
-from whydrift.data.batch import Batch
+import numpy as np
+
+from whydrift.data.batch import Batch, Column
+from whydrift.data.schema import MOST_CATEGORIES, Schema
+from whydrift.data.values import as_labels
+from whydrift.invariants.categories import KEEPS_COMING
+from whydrift.reference.covers import Cover, blanked, covered
 from whydrift.reference.model import Reference
 from whydrift.windows.history import ClosedPane
+from whydrift.windows.panes import add_weights
 from whydrift.windows.sample import MOST_PARTS, Sample, merge
 
 _ROWS = 10_000
-# However much is known already, this many more tuples are worth an update.
+# However much is known already, this many more tuples are worth an update; or a day's, if this many.
 _LONGEST = 500_000
+_DAY, _FEWEST_IN_A_DAY = 86_400.0, 1000
+# Alerts are too many at this many times their budget, and as many more.
+_TOO_MANY = 3
+
+
+@dataclass(frozen=True)
+class Update:
+    """rows: a sample of `count` tuples. values: new categories that keep coming.
+
+    unsettled: categories that raised too many alerts. wary: numbers did.
+    """
+
+    rows: Batch
+    count: int
+    values: dict[str, list[str]]
+    unsettled: list[str]
+    wary: bool
 
 
 @dataclass
@@ -18,30 +43,69 @@ class TrainingBuffer:
 
     upto: int = 0
     count: int = 0
-    alerts: int = 0
+    blamed: dict[str, float] = field(default_factory=dict)
     samples: list[Sample] = field(default_factory=list)
 
-    def offer(self, closed: ClosedPane, everything: bool) -> None:
+    def offer(self, closed: ClosedPane) -> None:
         if closed.first < self.upto:
             return
         self.upto = closed.first + closed.pane.count
-        if everything or not closed.suspect:
-            self.count += closed.pane.count
-            self.alerts += closed.pane.alerts
-            self.samples.append(closed.sample)
-            if len(self.samples) > MOST_PARTS or sum(map(len, self.samples)) > 1.5 * _ROWS:
-                self.samples = [merge(self.samples, _ROWS)]
+        self.count += closed.pane.count
+        add_weights(self.blamed, closed.pane.responsibility)
+        self.samples.append(closed.sample)
+        if len(self.samples) > MOST_PARTS or sum(map(len, self.samples)) > 1.5 * _ROWS:
+            self.samples = [merge(self.samples, _ROWS)]
 
-    def take(self, reference: Reference, rate: float | None) -> tuple[Batch, int] | None:
-        """A sample, and its count of tuples, once they add a quarter to what is known.
+    def take(
+        self, reference: Reference, rate: float | None, latest: ClosedPane, covers: list[Cover]
+    ) -> Update | None:
+        """Once its tuples add a quarter to what is known, span a day, or hold new categories.
 
-        Windows overlook a few faulty tuples in a thousand. Given the `rate` that alerts should
-        come at, a stretch with far more of them is dropped.
+        rate: at which alerts should come, if the reference can say. latest: a pane not yet offered.
         """
-        if self.count < min((reference.size + reference.learned_since) / 4, _LONGEST):
+        schema, recently = reference.invariants.schema, latest.pane.responsibility
+        known = {name for cover in covers if cover.end is None for name in cover.attributes}
+        blamed = {name: weight for name, weight in self.blamed.items() if name not in known}
+        unsettled = [
+            name
+            for name in schema.vocabularies
+            if rate and name in blamed and _too_many(recently.get(name, 0), rate, latest.pane.count)
+        ]
+        if not (self.count and (unsettled or self._is_worthwhile(reference, latest))):
             return None
-        count, alerts, samples = self.count, self.alerts, self.samples
-        self.count, self.alerts, self.samples = 0, 0, []
-        if rate is not None and alerts > 3 * rate * count + 3:
-            return None
-        return merge(samples, _ROWS).rows, count
+        numbers = sum(weight for name, weight in blamed.items() if name not in schema.vocabularies)
+        wary = bool(rate) and _too_many(numbers, rate or 0, self.count)
+        count, sample = self.count, merge(self.samples, _ROWS)
+        self.count, self.blamed, self.samples = 0, {}, []
+        rows, later = (
+            blanked(each.rows, covered(covers, each)) for each in (sample, latest.sample)
+        )
+        return Update(rows, count, _new_values(schema, rows, later), unsettled, wary)
+
+    def _is_worthwhile(self, reference: Reference, latest: ClosedPane) -> bool:
+        if self.count >= min((reference.size + reference.learned_since) / 4, _LONGEST):
+            return True
+        began = np.fmin.reduce(self.samples[0].rows.time, initial=np.inf)
+        return bool(self.count >= _FEWEST_IN_A_DAY and (latest.pane.time or 0) - began >= _DAY)
+
+
+def _too_many(alerts: float, rate: float, tuples: int) -> bool:
+    return alerts > _TOO_MANY * (rate * tuples + 1)
+
+
+def _new_values(schema: Schema, rows: Batch, later: Batch) -> dict[str, list[str]]:
+    """Those in the rows that keep coming, counting the later rows too."""
+    found = {}
+    for name, labels in schema.vocabularies.items():
+        own, more = (
+            Counter(as_labels(side.columns.get(name, Column()), len(side)))
+            for side in (rows, later)
+        )
+        new = [
+            v
+            for v in own.keys() - set(labels)
+            if v is not None and own[v] + more[v] >= KEEPS_COMING
+        ]
+        if new := sorted(new)[: MOST_CATEGORIES - len(labels)]:
+            found[name] = new
+    return found

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from whydrift.commands import Change
 from whydrift.engine.status import Status
 from whydrift.events import AnyEvent
 
@@ -45,9 +46,9 @@ class Report:
 
 
 class Control(Protocol):
-    """The changes raise `UsageError` if they can't be made, and `RunError` if not in time.
+    """A change raises `UsageError` if it can't be made, and `RunError` if not in time.
 
-    Each returns its events once the reference is in place.
+    It returns its events once it is in force. An answer that was given before returns none.
     """
 
     def names(self) -> list[str]: ...
@@ -57,10 +58,6 @@ class Control(Protocol):
     def subscribe(self, subscriber: Subscriber) -> None:
         """It gets each monitor's name and whole events, on that monitor's thread."""
 
-    def accept(self, name: str) -> list[AnyEvent]: ...
-
-    def rollback(self, name: str) -> list[AnyEvent]: ...
+    def change(self, name: str, change: Change) -> list[AnyEvent]: ...
 
     def export_reference(self, name: str) -> bytes: ...
-
-    def import_reference(self, name: str, data: bytes) -> list[AnyEvent]: ...

@@ -1,12 +1,14 @@
 """Drives a `Monitor` from the poll loop: slow jobs run beside the loop, and commands within it."""
 
+import time
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
-from typing import Any, Literal, get_args
+from typing import Any, get_args
 
 import numpy as np
 
+from whydrift.commands import AcceptReference, Change, ExportReference
 from whydrift.config.model import MonitorConfig
 from whydrift.decode.files import read_reference
 from whydrift.engine.monitor import Monitor
@@ -17,17 +19,16 @@ from whydrift.plugins import load_plugin
 from whydrift.runtime.sink import Sink
 from whydrift.storage.checkpoint import Checkpoint
 
-Verb = Literal["accept", "rollback", "import", "export"]
 COMMAND_SECONDS = 60.0
-_OUTCOMES = {"accept": "accepted", "rollback": "rolled_back", "import": "imported"}
+# A longer turn means that this process stood still, and knows nothing of the topic meanwhile.
+_LONGEST_TURN = 2.0
 
 
 @dataclass(frozen=True)
 class Command:
-    """What a person asks of the reference. The answer is its events, or an export's bytes."""
+    """A person's request on its way to the poll loop, and the way back for its answer."""
 
-    action: Verb
-    data: bytes = b""
+    request: Change | ExportReference
     answer: Future[Any] = field(default_factory=Future)
 
 
@@ -61,7 +62,8 @@ class Driver:
         self._pool.submit(detector, np.zeros(8))
         self._jobs: dict[Job, Future[Any]] = {}
         self.commands: deque[Command] = deque()
-        self._started: list[Command] = []
+        self._accepting: list[Command] = []
+        self._waited_at = time.monotonic()
         self._notice = "the reference was not changed"
         self.done: list[tuple[Command, Any]] = []
         """Commands with their results or errors, to be answered once the result is visible."""
@@ -74,13 +76,19 @@ class Driver:
         """Takes the result of any call that changes the monitor."""
         self.changed = True
         self._sink.emit(events)
-        for command in list(self._started):
+        if self._accepting:
             notices = (event.message for event in events if isinstance(event, NoticeEvent))
             self._notice = next(notices, self._notice)
-            actions = [event.action for event in events if isinstance(event, ReferenceEvent)]
-            if _OUTCOMES[command.action] in actions:
-                self._started.remove(command)
-                self.done.append((command, [e for e in events if not isinstance(e, TupleEvent)]))
+            if any(isinstance(e, ReferenceEvent) and e.action == "accepted" for e in events):
+                told = [event for event in events if not isinstance(event, TupleEvent)]
+                self.done.append((self._accepting.pop(), told))
+
+    def wait(self, idle: bool) -> None:
+        """Call on every turn. idle: whether it is sure that there has been nothing to read."""
+        now = time.monotonic()
+        waited, self._waited_at = min(now - self._waited_at, _LONGEST_TURN), now
+        if events := self.monitor.wait(waited if idle else 0, time.time()):
+            self.emit(events)
 
     def turn(self, caught_up: bool) -> None:
         monitor = self.monitor
@@ -91,28 +99,28 @@ class Driver:
         while self.commands and not monitor.blocked:
             self._carry_out(self.commands.popleft())
         self._jobs |= {job: self._pool.submit(job.run) for job in monitor.take_jobs()}
-        while self._started and all(job.kind == "exemplars" for job in self._jobs):
+        while self._accepting and all(job.kind == "exemplars" for job in self._jobs):
             # Its job has ended without a reference, and the monitor has said why.
-            self.done.append((self._started.pop(), UsageError(self._notice)))
+            self.done.append((self._accepting.pop(), UsageError(self._notice)))
 
     def _carry_out(self, command: Command) -> None:
         # A command whose asker has given up must not take effect later.
         if not command.answer.set_running_or_notify_cancel():
             return
         try:
-            if command.action == "export":
+            if isinstance(command.request, ExportReference):
                 self.done.append((command, self.monitor.export_reference()))
                 return
-            if command.action == "import":
-                events = self.monitor.import_reference(command.data)
-            else:
-                accepting = command.action == "accept"
-                events = self.monitor.accept() if accepting else self.monitor.rollback()
+            events = self.monitor.change(command.request, time.time())
         except UsageError as error:
             self.done.append((command, error))
+            return
+        if isinstance(command.request, AcceptReference):
+            # Its reference is fitted beside the loop.
+            self._accepting.append(command)
         else:
-            self._started.append(command)
-            self.emit(events)
+            self.done.append((command, events))
+        self.emit(events)
 
     def dump(self) -> bytes:
         self.changed = False

@@ -34,6 +34,8 @@ _STALL = 0.15
 # More than _BURST tuples at once wait _SETTLE seconds for the rest of their partitions.
 _SETTLE = 0.04
 _BURST = 60
+# Over twice the pace of the probe.
+_CONFIRMED_SECONDS = 5.0
 
 
 class FeedListener(Protocol):
@@ -116,6 +118,12 @@ class Feed:
         """Whether it has handed over all that its partitions held when it got them."""
         offsets = self._listener.position.offsets
         return self.joined and all(offsets[p] >= self._backlog_ends[p] for p in self.ends)
+
+    @property
+    def idle(self) -> bool:
+        """Whether the broker has lately confirmed that there is nothing more to read."""
+        fresh = time.monotonic() - self._snapshot.asked < _CONFIRMED_SECONDS
+        return self.joined and fresh and not (self.lag or self._undecoded or self.problem)
 
     @property
     def uncommitted(self) -> bool:

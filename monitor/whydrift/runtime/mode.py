@@ -39,6 +39,9 @@ class Mode(FeedListener, Protocol):
 
     def connect(self) -> None: ...
 
+    def interrupted(self) -> None:
+        """Reading does not go on from where it stopped, so a gap in time is no outage."""
+
     def take(self, batch: Batch, feed: Feed) -> None: ...
 
     def turn(self, feed: Feed | None) -> None:

@@ -66,7 +66,10 @@ class Sink:
                 self.urgent = True
                 # Its summary may hold values, so only the attributes' names are logged.
                 names = ", ".join(each.attribute for each in event.responsibility[:3])
-                self.log.warning("incident %s %s: %s", event.incident, event.state, names)
+                what = f"{event.kind} {names}".strip()
+                self.log.warning(
+                    "incident %s %s: %s, %s", event.incident, event.state, event.severity, what
+                )
 
     def notify(self, message: str) -> None:
         digest = hashlib.sha256(message.encode()).hexdigest()[:12]

@@ -81,6 +81,9 @@ class Solo:
     def losing(self, partitions: list[int], lost: bool) -> None:
         """Their next owner reads again from the last commit."""
 
+    def interrupted(self) -> None:
+        self._driver.monitor.evaluator.interrupt()
+
     def take(self, batch: Batch, feed: Feed) -> None:
         monitor = self._driver.monitor
         if feed.whole:
@@ -98,6 +101,7 @@ class Solo:
                 self.instance = None
                 raise RunError(_PARTIAL)
         self._driver.turn(caught_up=feed is not None and feed.caught_up)
+        self._driver.wait(bool(feed and feed.idle and feed.whole and self.room()))
         if self._committing and feed and not feed.uncommitted:
             self._committing = False
             self.position.followed = {

@@ -121,6 +121,8 @@ class Worker:
 
     def _notify(self, notices: list[str], skipped: int) -> None:
         self._skipped += skipped
+        if notices:
+            self.mode.interrupted()
         for notice in notices:
             self._sink.notify(notice)
 

@@ -4,6 +4,8 @@ They use nothing from the rest of whydrift, so that its later changes can't chan
 """
 
 from ast import literal_eval
+from datetime import datetime
+from math import nan
 from typing import Any
 
 import numpy as np
@@ -20,11 +22,69 @@ def checkpoint(raw: Raw) -> Raw:
 
 
 def shipment(raw: Raw) -> Raw:
-    return raw | {"secrets": {"sensitive": [], "prototypes": False}}
+    return raw | {
+        "idle": False,
+        "interrupted": False,
+        "secrets": {"sensitive": [], "prototypes": False},
+    }
 
 
 def outbox(events: list[Raw]) -> list[Raw]:
-    return events
+    return [_incident_event(event) if event["type"] == "incident" else event for event in events]
+
+
+def request(raw: Raw) -> Raw:
+    changes: dict[str, Raw] = {
+        "accept": {"type": "AcceptReference", "seen": None},
+        "rollback": {"type": "RollBack", "seen": None},
+        "import": {"type": "ImportReference", "export": raw["data"]},
+    }
+    return {"id": raw["id"], "change": changes[raw["action"]], "expires": raw["expires"]}
+
+
+def pane(raw: Raw, first: int | None = None) -> Raw:
+    """first: the tuples before it, if that is known."""
+    return raw | {"samples": [_sample(each, first) for each in raw["samples"]], "fingerprints": []}
+
+
+def _sample(raw: Raw, first: int | None = None) -> Raw:
+    unknown = np.full(len(raw["place"]), -1)
+    return raw | {"position": unknown if first is None else first + raw["place"].astype(int)}
+
+
+def _blocks(raw: Raw) -> Raw:
+    return raw | {"samples": [_sample(each) for each in raw["samples"]]}
+
+
+def _incident_event(raw: Raw) -> Raw:
+    """Every incident of format 1 paged, and none had a kind."""
+    evidence = {"measure": None, "now": None, "before": None}
+    return raw | {"severity": "critical", "kind": "distribution", "where": {}, "evidence": evidence}
+
+
+def _point(moment: Raw) -> Raw:
+    time = datetime.fromisoformat(moment["timestamp"]).timestamp() if moment["timestamp"] else nan
+    return {"tuples": moment["tuples_seen"], "time": time}
+
+
+def _incident(raw: Raw) -> Raw:
+    event = _incident_event(raw["event"])
+    finding = {
+        "cause": "drift/upgraded",
+        "weights": {part["attribute"]: part["share"] for part in event["responsibility"]},
+        "figures": event["evidence"],
+        "onset": _point(event["onset"]),
+        "found": _point(event),
+        **{key: event[key] for key in ("severity", "kind", "where", "segments")},
+    }
+    blocks, announced = _blocks(raw["archive"]), not raw["held"]
+    return {
+        "finding": finding,
+        "event": event,
+        "blocks": blocks,
+        "announced": announced,
+        "exemplars": None,
+    }
 
 
 def reference(raw: Raw) -> Raw:
@@ -77,42 +137,58 @@ def _frequencies(schema: Raw) -> Any:
 
 
 def state(raw: Raw) -> Raw:
-    watch, current = raw["watch"], raw["reference"] and reference(raw["reference"])
-    stage = "trial" if raw["file"] else "final"
-    if current is None or current["provisional"]:
-        stage = "provisional" if current else "empty"
-    fields = [key for key in raw["said"] if key.startswith("field/")]
-    sensitive, _, mode = literal_eval(raw["privacy"])
-    lifecycle = {
-        "stage": stage,
-        "reference": current,
-        "earlier": [reference(each) for each in raw["earlier"]],
-        "warmup": raw["warmup"] and _renamed(raw["warmup"], archive="blocks"),
-        "training": raw["lesson"],
-        "notices": _notices([key for key in raw["said"] if key not in fields]),
-        **{key: raw[key] for key in ("dropped", "from_file", "file", "changes")},
-    }
+    watch, fields = raw["watch"], [key for key in raw["said"] if key.startswith("field/")]
+    sensitive, display, mode = literal_eval(raw["privacy"])
+    incidents = [_incident(watch["incident"])] if watch["incident"] else []
+    panes = [each | {"pane": pane(each["pane"], each["first"])} for each in watch["panes"]]
     evaluator = {
         "windows": {
             "assigner": raw["cutter"],
-            "history": {key: watch[key] for key in ("panes", "span")},
-            **{key: raw[key] for key in ("seen", "time", "clock", "pane")},
+            "history": {"panes": panes, "span": watch["span"]},
+            "pane": pane(raw["pane"], raw["seen"] - raw["pane"]["count"]),
+            **{key: raw[key] for key in ("seen", "time", "clock")},
         },
-        "lifecycle": lifecycle,
+        "lifecycle": _lifecycle(raw, [key for key in raw["said"] if key not in fields]),
         "verdicts": {"count": watch["windows"], "latest": watch["window"]}
         | {key: watch[key] for key in ("missing", "lasted")},
-        "tracker": {
-            "streak": watch["streak"],
-            "incident": watch["incident"] and _renamed(watch["incident"], archive="blocks"),
-            "count": watch["incidents"],
-        },
+        # The checks start afresh, from the reference's rows. Their streak is in the panes.
+        "checks": None,
+        "incidents": {"open": incidents, "closed": [], "hushes": [], "count": watch["incidents"]},
+        "answers": {},
         # Format 1 hid less than its settings asked, so what it quoted is hidden afresh.
-        "exemplars": None if sensitive else raw["exemplars"],
+        "exemplars": {"latest": None if sensitive else raw["exemplars"], "skip": False},
         "secrets": {"sensitive": [], "prototypes": mode == "prototypes"},
-        "display": list(literal_eval(raw["privacy"])[1]),
+        "display": list(display),
     }
     scorer = {"totals": raw["totals"], "notices": _notices(fields)}
     return {"terms": raw["terms"], "scorer": scorer, "evaluator": evaluator}
+
+
+def _lifecycle(raw: Raw, said: list[str]) -> Raw:
+    current, warmup, file, lesson = (raw[key] for key in ("reference", "warmup", "file", "lesson"))
+    stage = "trial" if file else "final"
+    if current is None or current["provisional"]:
+        stage = "provisional" if current else "empty"
+    if warmup:
+        warmup = _renamed(warmup, archive="blocks") | {"blocks": _blocks(warmup["archive"])}
+    # A provisional reference after a final one is of an accept, whose attributes were not kept.
+    accepted = stage == "provisional" and raw["earlier"]
+    every = list(raw["earlier"][-1]["pinned"]["schema"]["roles"]) if accepted else []
+    relearning = {"attributes": every, "whole": True, "since": 0, "absorbed": False}
+    training = _blocks({key: lesson[key] for key in ("upto", "count", "samples")})
+    return {
+        "stage": stage,
+        "reference": current and reference(current),
+        "earlier": [reference(each) for each in raw["earlier"]],
+        "warmup": warmup,
+        "file": file and file | {"sample": _sample(file["sample"])},
+        "training": training | {"blamed": {}},
+        "relearning": relearning if accepted else None,
+        "outdated": [],
+        "last_action": "accepted" if accepted else "learned",
+        "notices": _notices(said),
+        **{key: raw[key] for key in ("dropped", "from_file", "changes")},
+    }
 
 
 def _notices(keys: list[str]) -> Raw:

@@ -98,13 +98,14 @@ class Summary:
             f"({totals.alerts / totals.checked:.2%}; a steady stream gives up to about "
             f"{status.false_alert_rate:.2%}).",
             f"Drift in {self._drifting:,} of {counted(self._windows, 'window')}; "
-            f"{counted(self._opened, 'incident')}" + (", 1 still open." if status.incident else ".")
+            f"{counted(self._opened, 'incident')}"
+            + (f", {len(status.incidents)} still open." if status.incidents else ".")
             if self._windows
             else "They fill no window, so there is no verdict on drift.",
         ]
         if status.phase == "provisional":
             lines.append(
-                "The reference was still provisional at the end, so no incident could open. "
+                "The reference was still provisional at the end, so no warning could open. "
                 "Give --reference FILE, or --set reference.warmup=TUPLES."
             )
         return "\n".join(lines)

@@ -13,7 +13,7 @@ from whydrift.errors import RunError, UsageError
 from whydrift.runtime.control import Control
 from whydrift.settings.ui import UiSettings
 from whydrift.web.assets import SCRIPTS, plotly_script
-from whydrift.web.evidence import Answer
+from whydrift.web.evidence import Body
 from whydrift.web.guard import protect
 from whydrift.web.monitors import Monitors
 from whydrift.web.uploads import Uploads
@@ -47,14 +47,14 @@ def create_app(settings: UiSettings, control: Control | None) -> Flask:
         return send_file(plotly_script(), "text/javascript")
 
     @app.get("/api/v1/monitors")
-    def index() -> Answer:
+    def index() -> Body:
         glances = monitors.glances() if monitors else []
         return {"monitors": glances, "max_upload_mb": settings.max_upload_mb}
 
     return app
 
 
-def _refusal(error: Exception) -> tuple[Answer, int, list[tuple[str, str]]]:
+def _refusal(error: Exception) -> tuple[Body, int, list[tuple[str, str]]]:
     if isinstance(error, HTTPException):
         headers = [header for header in error.get_headers() if header[0] != "Content-Type"]
         return {"error": error.description}, error.code or 500, headers

@@ -25,7 +25,7 @@ from whydrift.web import pictures
 MOST_COLUMNS = 40
 _MOST_PARTNERS = 60
 
-Answer = dict[str, Any]
+Body = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -64,10 +64,10 @@ class Evidence:
     def _least(self) -> int:
         return 1 if self.policy.shows_rows else FEWEST_IN_PROTOTYPE
 
-    def describe(self) -> Answer:
+    def describe(self) -> Body:
         return views.describe(self.reference, self.policy)
 
-    def top_tuples(self, k: int) -> Answer:
+    def top_tuples(self, k: int) -> Body:
         tuples = self.tuples[:k]
         if not self.policy.shows_rows:
             tuples = [names_only(event) for event in tuples]
@@ -83,7 +83,7 @@ class Evidence:
         others = (name for row in rows for part in (row.display, row.values) for name in part or ())
         return list(dict.fromkeys([*first, *others]))[:MOST_COLUMNS]
 
-    def kinds_of_row(self) -> Answer:
+    def kinds_of_row(self) -> Body:
         # Those of a reference that was replaced would show a change that is no more.
         if self.exemplars is None or self.exemplars.reference != self.reference.id:
             return {"exemplars": None, "columns": [], "map": None}
@@ -100,7 +100,7 @@ class Evidence:
             "map": self._map(self.exemplars, order),
         }
 
-    def _map(self, exemplars: ExemplarsEvent, order: dict[str, list[int]]) -> Answer | None:
+    def _map(self, exemplars: ExemplarsEvent, order: dict[str, list[int]]) -> Body | None:
         if self.rows is None or not len(self.rows):
             return None
         # Prototypes have no rows, and a restart keeps only the exemplars' event.
@@ -138,12 +138,12 @@ class Evidence:
         blamed = [entry.attribute for entry in self.responsibility]
         return list(dict.fromkeys([*(name for name in blamed if name in known), *known]))
 
-    def then_and_now(self, name: str | None, against: str | None) -> Answer:
+    def then_and_now(self, name: str | None, against: str | None) -> Body:
         known, schema = self.attributes(), self.reference.schema
         name = known[0] if name is None else name
         if name not in known:
             raise UsageError(f"the reference has no attribute {cut(name)!r}")
-        answer: Answer = {"name": name, "choices": known}
+        answer: Body = {"name": name, "choices": known}
         answer |= {"distribution": None, "relation": None, "reason": None}
         if name not in schema.roles or not self.policy.shows(name):
             return answer | {"reason": "This attribute is sensitive, so its values are not shown."}
@@ -166,7 +166,7 @@ class Evidence:
     def _numbers(self, rows: Batch, name: str) -> Floats:
         return usable_numbers(rows.columns.get(name, Column()), len(rows))[0]
 
-    def _relation(self, name: str, against: str | None, sides: Iterable[Batch]) -> Answer | None:
+    def _relation(self, name: str, against: str | None, sides: Iterable[Batch]) -> Body | None:
         others = [n for n in self.reference.schema.numeric if n != name and self.policy.shows(n)]
         if against is not None and against not in others:
             raise UsageError(f"{cut(against)!r} is not another numeric attribute that is shown")

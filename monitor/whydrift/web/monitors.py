@@ -8,7 +8,7 @@ from whydrift.errors import UsageError
 from whydrift.events import AnyEvent, NoticeEvent, ReferenceEvent
 from whydrift.runtime.control import Control, Report
 from whydrift.settings.ui import UiSettings
-from whydrift.web.evidence import Answer, Evidence
+from whydrift.web.evidence import Body, Evidence
 from whydrift.web.history import History
 from whydrift.web.overview import evidence, glance, overview
 from whydrift.web.routes import add_views
@@ -25,7 +25,7 @@ class Monitors:
         self.routes.post("/<key>/reference/<any(accept, rollback, import):action>")(self._change)
         add_views(self.routes, self._evidence)
 
-    def glances(self) -> list[Answer]:
+    def glances(self) -> list[Body]:
         seen = [self._read(name) for name in self._control.names()]
         return [glance(report.status, history) | _health(report) for report, history in seen]
 
@@ -44,7 +44,7 @@ class Monitors:
         history.observe(report.status)
         return report, history
 
-    def _overview(self, key: str) -> Answer:
+    def _overview(self, key: str) -> Body:
         report, history = self._read(key)
         return overview(report.status, history) | _health(report)
 
@@ -61,7 +61,7 @@ class Monitors:
             )
         return Response(self._control.export_reference(key), mimetype="application/octet-stream")
 
-    def _change(self, key: str, action: str) -> Answer:
+    def _change(self, key: str, action: str) -> Body:
         self._read(key)
         if action == "import":
             events = self._control.import_reference(key, request.get_data())
@@ -71,11 +71,11 @@ class Monitors:
         if not changes:
             notices = [event.message for event in events if isinstance(event, NoticeEvent)]
             raise UsageError(notices[0] if notices else "the reference was not changed")
-        answer: Answer = to_builtins(changes[-1])
+        answer: Body = to_builtins(changes[-1])
         return answer
 
 
-def _health(report: Report) -> Answer:
+def _health(report: Report) -> Body:
     problem = report.health.reason or None
     if report.partial:
         problem = "this process holds only some of the topic's partitions, so it gives no verdict"

@@ -7,13 +7,13 @@ from msgspec import UNSET, to_builtins
 from whydrift.engine.status import Status
 from whydrift.errors import UsageError
 from whydrift.events import Exemplar, IncidentEvent, Share
-from whydrift.web.evidence import Answer, Evidence
+from whydrift.web.evidence import Body, Evidence
 from whydrift.web.history import History, IncidentRecord
 
 _SPARK_POINTS = 60
 
 
-def glance(status: Status, history: History) -> Answer:
+def glance(status: Status, history: History) -> Body:
     """Enough for a list of monitors."""
     reference, totals = status.reference, status.totals
     incident = next((held for held in history.incidents() if held.closed is None), None)
@@ -34,7 +34,7 @@ def glance(status: Status, history: History) -> Answer:
     }
 
 
-def overview(status: Status, history: History) -> Answer:
+def overview(status: Status, history: History) -> Body:
     return glance(status, history) | {
         "timeline": history.timeline(),
         "incidents": [_incident(held, status) for held in history.incidents()],
@@ -47,11 +47,11 @@ def _latest_blame(status: Status) -> list[Share]:
     return status.window.responsibility if status.window else []
 
 
-def _when(event: IncidentEvent) -> Answer:
+def _when(event: IncidentEvent) -> Body:
     return {"timestamp": event.timestamp, "tuples_seen": event.tuples_seen}
 
 
-def _incident(held: IncidentRecord, status: Status) -> Answer:
+def _incident(held: IncidentRecord, status: Status) -> Body:
     kept = ("onset", "summary", "responsibility", "segments", "historical", "reference")
     return {
         "id": held.id,
@@ -64,7 +64,7 @@ def _incident(held: IncidentRecord, status: Status) -> Answer:
     }
 
 
-def _example(held: IncidentRecord) -> Answer | None:
+def _example(held: IncidentRecord) -> Body | None:
     """If many tuples blame the incident's attribute, the cause with the shortest relation."""
     names = [entry.attribute for entry in held.opened.responsibility[:1]]
     causes = [(alert.responsibility[0], alert.invariant or "") for alert in held.tuples]
@@ -78,7 +78,7 @@ def _example(held: IncidentRecord) -> Answer | None:
     # Where several attributes share the blame, one's expected value rests on the others' repair.
     sole = [pair for pair in fitting if pair[0].share == 1]
     cause, invariant = min(sole or fitting, key=lambda pair: (not pair[0].related, len(pair[1])))
-    example: Answer = to_builtins(cause) | {"invariant": invariant or None}
+    example: Body = to_builtins(cause) | {"invariant": invariant or None}
     return example
 
 

@@ -13,7 +13,7 @@ from whydrift import formatting
 from whydrift.engine.status import Status
 from whydrift.events import AnyEvent
 from whydrift.web.assets import POLICY, SCRIPTS, STATIC, plotly_script
-from whydrift.web.evidence import Answer, Evidence
+from whydrift.web.evidence import Body, Evidence
 from whydrift.web.history import INCIDENTS_WITH_ROWS, MOST_TUPLES, History
 from whydrift.web.overview import evidence, overview
 from whydrift.web.private import write_private
@@ -45,7 +45,7 @@ class Report:
         templates = Environment(loader=PackageLoader("whydrift.web"), autoescape=True)
         write_private(path, templates.get_template("page.html").render(inline=inline).encode())
 
-    def _answers(self) -> Iterator[Answer]:
+    def _answers(self) -> Iterator[Body]:
         status, history = self._status(), self._history
         blame = formatting.shares(status.totals.responsibility)
         monitor = overview(status, history) | {"title": self._title, "responsibility": blame}
@@ -61,7 +61,7 @@ class Report:
             yield from _view_answers(during, path, held.id, _ATTRIBUTES_OF_INCIDENT)
 
 
-def _view_answers(shown: Evidence, path: str, incident: str | None, most: int) -> Iterator[Answer]:
+def _view_answers(shown: Evidence, path: str, incident: str | None, most: int) -> Iterator[Body]:
     names = shown.attributes()[:most]
     bodies = [
         ("tuples", None, shown.top_tuples(MOST_TUPLES)),

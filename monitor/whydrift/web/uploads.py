@@ -26,7 +26,7 @@ from whydrift.errors import UsageError
 from whydrift.events import TupleEvent
 from whydrift.settings.ui import UiSettings
 from whydrift.study import Study
-from whydrift.web.evidence import Answer, Evidence
+from whydrift.web.evidence import Body, Evidence
 from whydrift.web.history import MOST_TUPLES
 from whydrift.web.routes import add_views
 from whydrift.windows.history import WINDOW_ROWS
@@ -59,7 +59,7 @@ class Uploads:
         self.routes.post("/<key>/test")(self._upload_test)
         add_views(self.routes, self._evidence)
 
-    def _upload_reference(self) -> Answer:
+    def _upload_reference(self) -> Body:
         settings = _settings({})
         with self._alone(), self._saved() as path:
             rows, key = read_reference(path, settings), secrets.token_urlsafe(16)
@@ -67,7 +67,7 @@ class Uploads:
             self._held = dict([*kept, (key, _Progress(rows, settings))])
         return {"id": key, "rows": len(rows), "columns": list(rows.columns)}
 
-    def _learn(self, key: str) -> Answer:
+    def _learn(self, key: str) -> Body:
         keys = request.get_json(force=True) if request.content_length else {}
         if not isinstance(keys, dict) or keys.keys() - set(_LEARNING_KEYS):
             raise BadRequest(f"send a JSON object with any of {', '.join(_LEARNING_KEYS)}")
@@ -78,7 +78,7 @@ class Uploads:
             self._held[key] = _Progress(rows, settings, study, evidence)
         return evidence.describe()
 
-    def _upload_test(self, key: str) -> Answer:
+    def _upload_test(self, key: str) -> Body:
         with self._alone():
             held = self._find(key)
             if held.study is None:
@@ -139,7 +139,7 @@ def _settings(keys: dict[str, object]) -> MonitorConfig:
     return validated(MonitorConfig, {"topic": "upload", **keys}, "learning", Path())
 
 
-def _compare(study: Study, batches: Iterable[Batch]) -> tuple[Answer, Evidence]:
+def _compare(study: Study, batches: Iterable[Batch]) -> tuple[Body, Evidence]:
     """One pass over the test data, in bounded memory."""
     tuples = alerts = rejected = 0
     weights = np.zeros(len(study.reference.schema.attributes))

@@ -25,21 +25,21 @@ class BlockSample:
     stride: int = 1
     samples: list[Sample] = field(default_factory=list)
 
-    def add(self, sample: Sample, count: int, length: float) -> None:
+    def add(self, sample: Sample, count: int, length: float, most: int = FIT_ROWS) -> None:
         """A closed pane: its sample, its tuples, and its length in windows."""
         part = self._thinned(sample.placed(self.length, length / max(count, 1)))
         self.count += count
         self.length += length
         if len(part):
             self.samples.append(part)
-        if len(self.samples) > MOST_PARTS or sum(map(len, self.samples[1:])) > FIT_ROWS / 8:
-            self.samples = [merge(self.samples, 2 * FIT_ROWS)]
-            while self.samples[0].cutoff < 1 or len(self.samples[0]) > FIT_ROWS:
+        if len(self.samples) > MOST_PARTS or sum(map(len, self.samples[1:])) > most / 8:
+            self.samples = [merge(self.samples, 2 * most)]
+            while self.samples[0].cutoff < 1 or len(self.samples[0]) > most:
                 if self.length / self.stride <= _MOST_BLOCKS:
                     break
                 self.stride *= 2
                 self.samples = [self._thinned(self.samples[0])]
-            self.samples = [merge(self.samples, FIT_ROWS)]
+            self.samples = [merge(self.samples, most)]
 
     def _thinned(self, sample: Sample) -> Sample:
         return (

@@ -1,5 +1,6 @@
 """The closed panes of the last few windows."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import takewhile
@@ -41,6 +42,11 @@ class ClosedPane:
         """For checks to keep what they have read of it, however many windows it is in."""
         return {}
 
+    @cached_property
+    def labels(self) -> dict[str, Counter[str | None]]:
+        """Likewise, how often its sample has each value of some categories."""
+        return {}
+
 
 def window_rows(panes: list[ClosedPane]) -> Batch:
     return merge([closed.sample for closed in panes], WINDOW_ROWS).rows
@@ -70,6 +76,16 @@ class PaneHistory:
                 del self.panes[:-index]
                 break
 
+    def latest(self, windows: float, since: int) -> list[ClosedPane]:
+        """The panes of that many windows, unless some of them began before the `since`-th tuple."""
+        length = 0.0
+        for index, closed in enumerate(reversed(self.panes), 1):
+            if closed.first < since:
+                break
+            if (length := length + closed.length) >= windows - 1e-9:
+                return self.panes[-index:]
+        return []
+
     def distrust_window(self) -> None:
         for closed in self.window:
             closed.suspect = True
@@ -85,10 +101,10 @@ class PaneHistory:
         return (after or self.panes)[-1].first
 
     def blocks(self, since: int = 0) -> BlockSample:
-        """Of the panes that hold no tuple from before the `since`-th."""
+        """Of the panes that hold the `since`-th tuple or later ones."""
         blocks = BlockSample()
         for closed in self.panes:
-            if closed.first >= since:
+            if closed.first + closed.pane.count > since:
                 if blocks.began is None:
                     blocks.began = voted(closed.sample.rows.time[:VOTERS])
                 blocks.add(closed.sample, closed.pane.count, closed.length)

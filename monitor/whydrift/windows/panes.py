@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from whydrift.windows.fingerprints import Fingerprints
 from whydrift.windows.sample import MOST_PARTS, Sample, merge
 
 
@@ -11,6 +12,7 @@ class Pane:
 
     time: the event time of its last tuple, if the stream has one.
     responsibility: its alerts' shares, weighted by their violation.
+    fingerprints: for the evaluator to read as it arrives. They don't add up.
     """
 
     count: int = 0
@@ -20,6 +22,7 @@ class Pane:
     responsibility: dict[str, float] = field(default_factory=dict)
     samples: list[Sample] = field(default_factory=list)
     time: float | None = None
+    fingerprints: list[Fingerprints] = field(default_factory=list)
 
     @property
     def cutoff(self) -> float:

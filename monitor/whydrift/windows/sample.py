@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from whydrift.data.arrays import Floats, Rows
+from whydrift.data.arrays import Floats, Ints, Rows
 from whydrift.data.batch import Batch, concat
 
 # Rows wider than this many bytes are sampled more thinly, so that memory stays bounded.
@@ -19,58 +19,80 @@ MOST_PARTS = 64
 
 
 def lots(rows: Batch) -> Floats:
-    """SplitMix64's finaliser, scaled to [0, 1)."""
+    """Uniform in [0, 1)."""
     mixed = rows.offset.astype(np.uint64) + (rows.partition.astype(np.uint64) << np.uint64(48))
-    mixed = (mixed + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    return as_lots(scrambled(mixed))
+
+
+def scrambled(keys: Ints) -> Ints:
+    """SplitMix64's finaliser."""
+    mixed = (keys + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         mixed = (mixed ^ (mixed >> np.uint64(shift))) * np.uint64(factor)
-    return (mixed >> np.uint64(11)) / 2.0**53
+    return mixed
+
+
+def as_lots(hashes: Ints) -> Floats:
+    return (hashes >> np.uint64(11)) / 2.0**53
 
 
 @dataclass(frozen=True)
 class Sample:
-    """rows: in stream order. place: (n,) rising; where each row lay, in units of the caller's."""
+    """rows: in stream order. place: (n,) rising; where each row lay, in units of the caller's.
+
+    position: (n,) how many of the monitor's tuples came before each row, or -1 if unknown.
+    """
 
     rows: Batch
     place: Floats
+    position: Ints
     cutoff: float = 1.0
 
     def __len__(self) -> int:
         return len(self.place)
 
     @classmethod
-    def of(cls, rows: Batch, cutoff: float = 1.0) -> "Sample":
-        """The places count the rows from 0. The rows are copied, so their batch can be freed."""
-        kept = np.flatnonzero(lots(rows) < cutoff)
-        return cls(rows.take(kept), kept.astype(float), cutoff)
+    def of(cls, rows: Batch) -> "Sample":
+        """All of the rows, whose places count them from 0."""
+        return cls(rows, np.arange(len(rows), dtype=float), np.full(len(rows), -1))
 
     def take(self, rows: Rows) -> "Sample":
-        return Sample(self.rows.take(rows), self.place[rows], self.cutoff)
+        return Sample(self.rows.take(rows), self.place[rows], self.position[rows], self.cutoff)
+
+    def below(self, cutoff: float) -> "Sample":
+        """The rows are copied, so their batch can be freed."""
+        cutoff = min(cutoff, self.cutoff)
+        return replace(self.take(np.flatnonzero(lots(self.rows) < cutoff)), cutoff=cutoff)
 
     def placed(self, start: float, scale: float = 1.0) -> "Sample":
         return replace(self, place=start + scale * self.place)
 
 
-def merge(samples: Sequence[Sample], most: int) -> Sample:
-    """One uniform sample of all that the samples stand for, with at most `most` rows."""
+def joined(samples: Sequence[Sample]) -> Sample:
+    """Every row of them all."""
     if not samples:
-        return Sample(Batch.of({}, 0), np.empty(0))
-    rows = concat([sample.rows for sample in samples])
-    merged = Sample(
-        rows,
+        return Sample.of(Batch.of({}, 0))
+    return Sample(
+        concat([sample.rows for sample in samples]),
         np.concatenate([sample.place for sample in samples]),
+        np.concatenate([sample.position for sample in samples]),
         min(sample.cutoff for sample in samples),
     )
-    drawn = lots(rows)
-    most = max(most >> _thinning(rows), min(most, 50))
+
+
+def merge(samples: Sequence[Sample], most: int) -> Sample:
+    """One uniform sample of all that the samples stand for, with at most `most` rows."""
+    merged = joined(samples)
+    rows, drawn = merged.rows, lots(merged.rows)
+    most = rows_allowed(rows, most)
     if len(drawn) > most:
         merged = replace(merged, cutoff=min(merged.cutoff, float(np.partition(drawn, most)[most])))
     kept = drawn < merged.cutoff
     return merged if kept.all() else merged.take(kept)
 
 
-def _thinning(rows: Batch) -> int:
-    """How many times to halve a sample of such rows."""
+def rows_allowed(rows: Batch, most: int) -> int:
+    """`most`, halved for as long as such rows are too wide."""
     size = 0.0
     for column in rows.columns.values():
         size += 8
@@ -79,4 +101,4 @@ def _thinning(rows: Batch) -> int:
         if column.texts is not None:
             some = column.texts[:: len(rows) // 16 + 1]
             size += sum(len(text or "") for text in some) / max(len(some), 1)
-    return int(size // _ROW_BYTES).bit_length()
+    return max(most >> int(size // _ROW_BYTES).bit_length(), min(most, 50))

@@ -1,7 +1,7 @@
 """How far a monitor's stream has come: its clock, its open pane, and the panes before."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -91,6 +91,7 @@ class Windows:
             self.time = time
 
     def add(self, pane: Pane, warming: bool, segmented: bool) -> None:
+        pane = replace(pane, samples=[each.below(self.pane.cutoff) for each in pane.samples])
         self.pane.add(pane, FIT_ROWS // 2 if warming else self._pane_rows(segmented))
         self.seen += pane.count
         self.reach(pane.time)

@@ -1,0 +1,203 @@
+"""From a flag that is beyond its bound to a finding: since when, in which rows, and of what kind."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from msgspec.structs import replace
+
+from whydrift.checks import kinds
+from whydrift.checks.breaks.profile import BLAME, GAPS, Flag, Profile
+from whydrift.checks.finding import Context, Finding, Point
+from whydrift.checks.kinds import Diagnosis
+from whydrift.checks.lasting import Recovery, has_lasted, stretch_start
+from whydrift.checks.onset import LEAST_SHARE, date_onset, divergence, likeliest_start
+from whydrift.checks.subgroups import find_subgroup
+from whydrift.data.arrays import Bools, Floats, Ints
+from whydrift.data.batch import Batch
+from whydrift.formatting import digits
+from whydrift.reference.covers import Cover, inside
+from whydrift.windows.sample import Sample
+
+# Two attributes broke in the same rows if each one's flags hold this much of the other's.
+_SAME_ROWS = 0.6
+# A subgroup is compared with its own usual rows if there are this many.
+_FEWEST_USUAL = 30
+# A break is over nearer to its usual share than to this part of the way up to its own. It may
+# wane, but a value that is absent stays so.
+_WANED, _STILL_ABSENT = 0.5, 0.9
+
+
+@dataclass(eq=False)
+class Break:
+    """One that is going on. lead: the flag that shows it best.
+
+    last_inside: the latest row of its subgroup.
+    """
+
+    finding: Finding
+    lead: Flag
+    recovery: Recovery
+    last_inside: Point
+
+    @property
+    def lost(self) -> bool:
+        """Whether it is a subgroup's tuples that are gone."""
+        return self.finding.kind == "volume"
+
+    @property
+    def cover(self) -> Cover:
+        return Cover(list(self.finding.weights), self.rows_where, self.finding.onset.tuples)
+
+    @property
+    def rows_where(self) -> dict[str, str]:
+        """The subgroup whose cells are broken. A lost one has none, and its share is what is off."""
+        return {} if self.lost else self.finding.where
+
+    def explains(self, profile: Profile) -> Bools:
+        """The flags that are its doing. A gap and a wrong value in one attribute are two faults."""
+        gaps = profile.of_sign(*GAPS)
+        signs = gaps | profile.of_sign("absent", "unseen") if self.lead.sign in GAPS else ~gaps
+        return signs & profile.of_attribute(*self.finding.weights)
+
+
+@dataclass(frozen=True)
+class Recent:
+    """The latest rows, their flags (k, n), and each flag's usual share (k,)."""
+
+    profile: Profile
+    sample: Sample
+    flags: Bools
+    usual: Floats
+    now: Point
+    context: Context
+
+    def point(self, row: int) -> Point:
+        return Point(int(self.sample.position[row]), float(self.sample.rows.time[row]))
+
+
+def strongest(recent: Recent, among: Bools, rows: Ints) -> int:
+    """The flag that is most surely raised more than usual in these rows."""
+    raised, usual = recent.flags[among][:, rows].sum(axis=1).astype(float), recent.usual[among]
+    sizes = np.full(len(raised), float(len(rows)))
+    surety = divergence(raised, sizes, usual) * np.sign(raised - usual * sizes)
+    return int(np.flatnonzero(among)[surety.argmax()])
+
+
+def lasting_stretch(recent: Recent, lead: int, bound: float) -> int | None:
+    """The row from which a flag has been raised too often, unless that is still one bad batch."""
+    flags, sample = recent.flags[lead], recent.sample
+    start = stretch_start(flags, float(recent.usual[lead]), bound)
+    if not flags[start:].any():
+        return None
+    return (
+        start if has_lasted(flags, start, sample.position, sample.rows.time, recent.now) else None
+    )
+
+
+def diagnose(recent: Recent, lead: int, start: int, mature: bool) -> Break | None:
+    """None if it is no break after all, but the world moving."""
+    profile, flag = recent.profile, recent.profile.flags[lead]
+    name, usual = flag.attribute, float(recent.usual[lead])
+    related = _related(profile, flag)
+    affected = np.asarray(recent.flags[related].any(axis=0))
+    where: dict[str, str] = {}
+    if flag.sign != "absent":
+        chance = min(float(recent.usual[related].sum()), 1 - LEAST_SHARE)
+        since = profile.schema.encode(recent.sample.rows.take(slice(start, None))).codes
+        where = find_subgroup(profile.schema, (since, affected[start:]), chance, [name])
+    group = np.flatnonzero(inside(recent.sample.rows, where))
+    rows: Ints = group[likeliest_start(recent.flags[lead, group], usual) :]
+    if not where and flag.sign != "absent" and rows[0] > start:
+        rows = _everywhere(recent, lead, start, rows)
+    found = _kind(recent, lead, rows, affected[rows], where)
+    if found is None or (flag.sign == "absent" and not mature and not _is_replaced(found)):
+        return None
+    weights = {name: 1.0} | dict.fromkeys(_along(recent, lead, rows, found), 0.999)
+    if found.kind == "volume":
+        where = {name: flag.value}
+    elif where:
+        share = digits(float(np.mean(group >= rows[0]) * len(group) / (len(affected) - rows[0])), 2)
+        found = Diagnosis(found.kind, replace(found.figures, subgroup_share=share))
+    onset = recent.point(
+        group[date_onset(recent.flags[lead, group], usual, recent.context.detector)]
+    )
+    onset = min(onset, recent.point(rows[0]), key=lambda point: point.tuples)
+    cause = f"break/{recent.now.tuples}/{lead}"
+    finding = Finding(
+        cause, "critical", found.kind, weights, where, found.figures, onset, recent.now
+    )
+    if flag.sign not in ("absent", "far", *GAPS):
+        lead = strongest(recent, related | (np.arange(len(related)) == lead), rows)
+    usual, share = float(recent.usual[lead]), float(recent.flags[lead, rows].mean())
+    part = _STILL_ABSENT if flag.sign == "absent" else _WANED
+    recovery = Recovery(usual, usual + part * (share - usual), onset, recent.now)
+    return Break(finding, profile.flags[lead], recovery, recent.now)
+
+
+def _everywhere(recent: Recent, lead: int, start: int, rows: Ints) -> Ints:
+    """The latest run is the whole change only if there was next to nothing before it."""
+    earlier = recent.flags[lead, start : rows[0]].sum()
+    return np.arange(start, rows[-1] + 1) if earlier > recent.flags[lead, rows].sum() / 3 else rows
+
+
+def _related(profile: Profile, flag: Flag) -> Bools:
+    """The flags that one fault of that attribute may raise, of which some rows show only one."""
+    if flag.sign in (*GAPS, "absent", "unseen", "zero", "odd_repeat", "repeat"):
+        return np.array([each == flag for each in profile.flags])
+    return profile.of_attribute(flag.attribute) & profile.of_sign("far", "high", "low", *BLAME)
+
+
+def _is_replaced(found: Diagnosis) -> bool:
+    """By a value that was never seen, which no time of day explains."""
+    return found.kind == "renamed" or (found.kind == "stuck" and not found.figures.before)
+
+
+def _kind(
+    recent: Recent, lead: int, rows: Ints, affected: Bools, where: dict[str, str]
+) -> Diagnosis | None:
+    profile, (sign, name, value) = recent.profile, recent.profile.flags[lead]
+    now, usual = recent.sample.rows.take(rows), _usual_rows(profile, where)
+
+    def share_of(flag: Flag) -> tuple[float, float]:
+        index = profile.flags.index(flag)
+        return float(recent.flags[index, rows].mean()), float(recent.usual[index])
+
+    match sign:
+        case "wrong_type":
+            return Diagnosis("wrong_type", kinds.shares(sign, *share_of(Flag(sign, name))))
+        case "missing" | "missing_alone":
+            return Diagnosis("missing", kinds.shares("missing", *share_of(Flag("missing", name))))
+        case "absent":
+            return kinds.of_vanished(name, value, usual, now)
+        case "unseen":
+            return kinds.of_new_values(name, usual, now, *share_of(Flag(sign, name)))
+    if name in profile.schema.numeric:
+        far = recent.flags[profile.flags.index(Flag("far", name)), rows]
+        if found := kinds.of_number(name, usual, now, affected, far, recent.context.trusted):
+            return found
+    if sign == "far":
+        return Diagnosis("distribution", kinds.shares("misfit", *share_of(Flag(sign, name))))
+    if sign in BLAME:
+        return Diagnosis("relation", kinds.shares("misfit", *share_of(Flag(sign, name))))
+    return None
+
+
+def _usual_rows(profile: Profile, where: dict[str, str]) -> Batch:
+    own = inside(profile.rows, where)
+    return profile.rows.take(own) if where and own.sum() >= _FEWEST_USUAL else profile.rows
+
+
+def _along(recent: Recent, lead: int, rows: Ints, found: Diagnosis) -> list[str]:
+    """The other attributes that broke in the same rows."""
+    profile, flag = recent.profile, recent.profile.flags[lead]
+    if isinstance(found.figures.partner, str):
+        return [found.figures.partner]
+    if flag.sign in ("absent", "high", "low", *BLAME):
+        return []
+    candidates = np.flatnonzero(profile.of_sign(*GAPS, "far", "zero", "odd_repeat"))
+    theirs, own = recent.flags[candidates][:, rows], recent.flags[lead, rows]
+    raised = theirs.sum(axis=1)
+    same = (theirs & own).sum(axis=1) >= _SAME_ROWS * np.maximum(raised, own.sum())
+    unusual = raised > 3 * recent.usual[candidates] * len(rows)
+    names = (profile.flags[index].attribute for index in candidates[same & unusual])
+    return [name for name in dict.fromkeys(names) if name != flag.attribute]

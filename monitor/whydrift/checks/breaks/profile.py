@@ -1,0 +1,169 @@
+"""What is usual for each attribute lately, and the flags that a tuple raises against that."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from whydrift.data.arrays import Bools, Floats, Ints
+from whydrift.data.batch import Batch, Column
+from whydrift.data.schema import MOST_CATEGORIES, Schema
+from whydrift.data.table import UNSEEN, Table
+from whydrift.data.values import as_labels
+
+# Where several are beyond their bounds, the earliest in this list says most of what is wrong.
+Sign = Literal[
+    "wrong_type",
+    "missing_alone",  # missing, while the attribute that it usually goes missing with is there
+    "missing",
+    "far",  # many times larger or smaller than any usual value
+    "zero",
+    "odd_repeat",  # an unusual value that one of the last few tuples had too
+    "absent",  # a category is not this common value of its
+    "unseen",
+    "repeat",  # the same value as in the tuple before
+    "blamed_surely",
+    "blamed",
+    "high",
+    "low",
+]
+GAPS: tuple[Sign, ...] = ("wrong_type", "missing_alone", "missing")
+BLAME: tuple[Sign, ...] = ("blamed_surely", "blamed")
+LOOK_BACK = 8
+_TAIL = 0.01
+# Beyond the tail by this factor. A day's growth or a season stays within it.
+_FAR = 5
+_FEWEST_VALUES = 5
+_COMMON, _MOST_COMMON = 0.03, 12
+# Another attribute is a companion if it is missing in this many of an attribute's gaps.
+_TOGETHER = 0.95
+
+
+class Flag(NamedTuple):
+    sign: Sign
+    attribute: str
+    value: str = ""
+
+
+@dataclass(frozen=True)
+class Profile:
+    """
+    fences: (4, d) the low and high tails of each number, and of its size when it is not 0.
+    known: each number's values that occurred more than once, sorted.
+    companion: (a,) each attribute's, or -1.
+    common: (2, v) the row in `Table.codes` and the code of each common category value.
+    """
+
+    schema: Schema
+    rows: Batch
+    fences: Floats
+    known: list[Floats]
+    companion: Ints
+    common: Ints
+
+    @classmethod
+    def of(cls, schema: Schema, rows: Batch, wanted: list[Flag]) -> "Profile":
+        """schema: gives the roles. wanted: flags that it must have, common or not."""
+        vocabularies, common = {}, []
+        for row, name in enumerate(schema.vocabularies):
+            counts = Counter(as_labels(rows.columns.get(name, Column()), len(rows)))
+            ranked = [
+                label for label, _ in counts.most_common(MOST_CATEGORIES) if label is not None
+            ]
+            watched = [v for v in ranked[:_MOST_COMMON] if counts[v] >= _COMMON * len(rows)]
+            watched += [flag.value for flag in wanted if flag[:2] == ("absent", name)]
+            vocabularies[name] = list(dict.fromkeys(watched + ranked))
+            common += [(row, code) for code in range(len(set(watched)))]
+        schema = replace(schema, vocabularies=vocabularies)
+        table = schema.encode(rows)
+        fences, known = np.full((4, len(schema.numeric)), np.nan), []
+        for row, values in enumerate(table.numbers[: len(schema.numeric)]):
+            values = values[~np.isnan(values)]
+            for place, side in enumerate((values, np.abs(values[values != 0]))):
+                if len(side) >= _FEWEST_VALUES:
+                    fences[2 * place : 2 * place + 2, row] = np.quantile(side, [_TAIL, 1 - _TAIL])
+            distinct, repeats = np.unique(values, return_counts=True)
+            known.append(np.append(distinct[repeats > 1], np.inf))
+        codes = np.array(common, int).reshape(-1, 2).T
+        return cls(schema, rows, fences, known, _companions(schema, table), codes)
+
+    @cached_property
+    def flags(self) -> list[Flag]:
+        """In the order of `read`'s rows, which end with those for the invariants' blame."""
+        schema, names = self.schema, list(self.schema.vocabularies)
+        of_numbers: tuple[Sign, ...] = ("far", "zero", "odd_repeat", "repeat", "high", "low")
+        return [
+            *(Flag(sign, name) for sign in GAPS for name in schema.attributes),
+            *(Flag(sign, name) for sign in of_numbers for name in schema.numeric),
+            *(Flag("unseen", name) for name in names),
+            *(Flag("absent", names[r], schema.vocabularies[names[r]][c]) for r, c in self.common.T),
+            *(Flag(sign, name) for sign in BLAME for name in schema.attributes),
+        ]
+
+    @cached_property
+    def _labels(self) -> tuple[np.ndarray, np.ndarray]:
+        signs, attributes, _ = zip(*self.flags, strict=True)
+        return np.array(signs), np.array(attributes, object)
+
+    def of_sign(self, *signs: Sign) -> Bools:
+        return np.isin(self._labels[0], signs)
+
+    def of_attribute(self, *names: str) -> Bools:
+        return np.fromiter(map(set(names).__contains__, self._labels[1]), bool, len(self.flags))
+
+    def read(self, table: Table, before: int) -> Bools:
+        """(flags, n) for the rows after the first `before`. Nothing is blamed in it."""
+        lead_in = np.maximum(np.arange(before - LOOK_BACK, len(table)), 0)
+        numbers, codes = table.numbers[: len(self.schema.numeric), lead_in], table.codes[:, lead_in]
+        table, x = table.take(slice(before, None)), numbers[:, LOOK_BACK:]
+        missing, size = self.schema.missing(table), np.abs(x)
+        low, high, small, large = self.fences[:, :, None]
+        repeats = [_repeats(numbers, codes, lag) for lag in range(1, LOOK_BACK + 1)]
+        odd = np.logical_or.reduce(repeats)
+        for row in np.flatnonzero(odd.any(axis=1)).tolist():
+            known = self.known[row]
+            odd[row] &= known[np.searchsorted(known[:-1], x[row])] != x[row]
+        return np.vstack(
+            [
+                table.faulty,
+                missing & ~missing[self.companion] & (self.companion >= 0)[:, None],
+                missing,
+                (size > _FAR * large) | ((size < small / _FAR) & (x != 0)),
+                x == 0,
+                odd,
+                repeats[0],
+                x > high,
+                x < low,
+                table.codes == UNSEEN,
+                table.codes[self.common[0]] != self.common[1][:, None],
+                np.zeros((len(BLAME) * len(missing), len(table)), bool),
+            ]
+        )
+
+
+def _repeats(numbers: Floats, codes: Ints, lag: int) -> Bools:
+    """Where a number is as it was `lag` tuples ago, unless the whole tuple is: that is a duplicate."""
+    now, then = slice(LOOK_BACK, None), slice(LOOK_BACK - lag, -lag)
+    same: Bools = numbers[:, now] == numbers[:, then]
+    if len(numbers) + len(codes) > 1 and same.any():
+        copied = (same | np.isnan(numbers[:, now])).all(axis=0)
+        same &= ~(copied & (codes[:, now] == codes[:, then]).all(axis=0))
+    return same
+
+
+def _companions(schema: Schema, table: Table) -> Ints:
+    """A cancelled flight lacks several times at once. One of them missing alone is another matter."""
+    missing, found = schema.missing(table), np.full(len(schema.attributes), -1)
+    gaps = missing.sum(axis=1)
+    some = np.flatnonzero((gaps >= _FEWEST_VALUES) & (gaps < len(table)))
+    if len(some) > 1:
+        rows = missing[some].astype(np.float32)
+        together = rows @ rows.T
+        np.fill_diagonal(together, 0)
+        fitting = together >= _TOGETHER * gaps[some, None]
+        # Of those that fit, the one that is missing least often says most.
+        best = np.where(fitting, gaps[some], np.inf).argmin(axis=1)
+        found[some] = np.where(fitting.any(axis=1), some[best], -1)
+    return found

@@ -1,0 +1,251 @@
+"""Has the world moved? Warnings for attributes that differ from the reference for three windows."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from whydrift.checks.calendar import Calendar
+from whydrift.checks.coverage import stable_populations, vanished
+from whydrift.checks.drift_finding import Move, describe
+from whydrift.checks.finding import DAY, HOUR, WEEK, Context, Ending, Finding, News, Point
+from whydrift.checks.window import WHOLE, judge_panes, pooled_shares
+from whydrift.data.arrays import Bools, Floats
+from whydrift.drift.verdict import Reading, Verdict, verdict
+from whydrift.reference.model import Reference
+from whydrift.windows.clock import VOTERS, voted
+from whydrift.windows.history import ClosedPane, PaneHistory
+
+# Three windows that don't overlap. One burst, however wild, can touch only two.
+LASTING = 3
+# Each of them must show this much of their joint effect.
+_THROUGHOUT = 0.5
+# A warning is over once its attributes are well back inside their bounds.
+_CALM = 0.75
+# A default window of a busy topic is a minute, and three minutes are not worth a ticket.
+_DEFAULT_HOLD = HOUR
+
+
+@dataclass(eq=False)
+class Drift:
+    """One that is going on. ended: the end of the latest pane that showed it."""
+
+    finding: Finding
+    ended: Point
+
+
+@dataclass
+class Pool:
+    """The indicators over a whole day or week, in which a cycle averages out."""
+
+    seconds: float
+    began: float = math.nan
+    counts: Floats = field(default_factory=lambda: np.zeros(0))
+    tuples: float = 0.0
+
+
+class _Survey(NamedTuple):
+    """near: the attributes that are not well inside their bounds. Some of them have `moved`."""
+
+    moved: dict[str, Move]
+    near: dict[str, float]
+
+
+@dataclass
+class DriftCheck:
+    """since: when each attribute that has moved was first seen to. settled: older panes don't count."""
+
+    open: list[Drift] = field(default_factory=list)
+    since: dict[str, Point] = field(default_factory=dict)
+    calendar: Calendar = field(default_factory=Calendar)
+    pools: list[Pool] = field(default_factory=lambda: [Pool(DAY), Pool(WEEK)])
+    settled: int = 0
+
+    def __post_init__(self) -> None:
+        self._populations: tuple[str, dict[str, Counter[str | None]]] = "", {}
+
+    def take(
+        self, history: PaneHistory, lasted: dict[int, Floats], context: Context, may_open: bool
+    ) -> list[News]:
+        """A window has ended. lasted: for how long each indicator has been unusual in windows."""
+        reference, panes = context.reference, history.latest(LASTING, self.settled)
+        if reference is None or reference.provisional or not panes:
+            return []
+        mute = self._left_out(reference, panes, context)
+        if (survey := self._survey(panes, reference, mute, lasted)) is None:
+            return []
+        start, now = _start(panes), _end(panes[-1])
+        if not math.isnan(now.time + start.time):
+            self._pool(panes[-1:], reference, mute, now)
+            self.calendar.observe(survey.near, start.time, now.time)
+            usual = {n for n, h in survey.near.items() if self.calendar.excuses(n, h, now.time)}
+            for name in usual:
+                del survey.near[name]
+                survey.moved.pop(name, None)
+        self.since = {name: self.since.get(name, start) for name in survey.moved}
+        hold = _DEFAULT_HOLD if context.settings.window.size is None else 0
+        news = self._endings(survey, now, hold)
+        known = {name for each in self.open for name in each.finding.weights}
+        ripe = {
+            name: move
+            for name, move in sorted(survey.moved.items(), key=lambda pair: -pair[1].effect)
+            if name not in known and now.seconds_since(self.since[name]) >= hold
+        }
+        if ripe and may_open:
+            news.append(self._begin(ripe, history, panes, mute, context))
+        return news
+
+    def _left_out(self, reference: Reference, panes: list[ClosedPane], context: Context) -> Bools:
+        """What a critical incident covers has been said already."""
+        names = {
+            name
+            for cover in context.covers
+            if (cover.end or math.inf) > panes[0].first
+            for name in cover.attributes
+        }
+        names -= {
+            n
+            for each in self.open
+            if each.finding.severity == "critical"
+            for n in each.finding.weights
+        }
+        schema = reference.schema
+        covered = np.isin(schema.attributes, [*names, *context.relearning])
+        return np.asarray(schema.among(context.settings.attributes.mute) | covered)
+
+    def _survey(
+        self, panes: list[ClosedPane], reference: Reference, mute: Bools, lasted: dict[int, Floats]
+    ) -> _Survey | None:
+        verdicts = judge_panes(panes, reference, mute, lasted, 0, LASTING).verdicts
+        if not verdicts:
+            return None
+        names, attribute = reference.schema.attributes, reference.indicators.attribute
+        near: dict[str, float] = {}
+        offers: dict[str, list[Move]] = {}
+        for segment, found in verdicts.items():
+            for index in np.flatnonzero(found.nearness > _CALM).tolist():
+                name = names[attribute[index]]
+                near[name] = max(near.get(name, 0), float(found.effect[index]))
+            for index in np.flatnonzero(
+                _throughout(panes, reference, mute, segment, found)
+            ).tolist():
+                move = Move(float(found.effect[index]), index, segment)
+                offers.setdefault(names[attribute[index]], []).append(move)
+        moved = {name: _chosen(reference, each, len(verdicts) - 1) for name, each in offers.items()}
+        if self._populations[0] != reference.id:
+            self._populations = reference.id, stable_populations(reference)
+        for name, lost in vanished(self._populations[1], panes).items():
+            if not mute[names.index(name)] and name not in moved:
+                moved[name], near[name] = Move(lost, None, WHOLE), max(near.get(name, 0), lost)
+        return _Survey(moved, near)
+
+    def _pool(self, panes: list[ClosedPane], reference: Reference, mute: Bools, now: Point) -> None:
+        """An attribute that is like the reference over a whole day or week has only cycled."""
+        if (found := pooled_shares(panes, reference, mute, WHOLE)) is None:
+            return
+        for place, pool in enumerate(self.pools):
+            if not pool.tuples:
+                pool.began, pool.counts = now.time, np.zeros(len(found[0]))
+            pool.counts, pool.tuples = pool.counts + found[0] * found[1], pool.tuples + found[1]
+            if abs(now.time - pool.began) >= pool.seconds:
+                whole = Reading(pool.counts / pool.tuples, pool.tuples, 1, 1, 0 * pool.counts)
+                weight = verdict(reference.indicators, reference.baseline, whole, mute).weight
+                steady = np.flatnonzero((weight == 0) & ~mute)
+                self.calendar.remember([reference.schema.attributes[i] for i in steady])
+                self.pools[place] = Pool(pool.seconds)
+
+    def _endings(self, survey: _Survey, now: Point, hold: float) -> list[News]:
+        news: list[News] = []
+        for each in list(self.open):
+            names = each.finding.weights.keys()
+            if names & survey.moved.keys():
+                each.ended = now
+            elif not names & survey.near.keys() and now.seconds_since(each.ended) >= hold:
+                self.open.remove(each)
+                news.append(Ending(each.finding.cause, each.ended, now))
+        return news
+
+    def _begin(
+        self,
+        ripe: dict[str, Move],
+        history: PaneHistory,
+        panes: list[ClosedPane],
+        mute: Bools,
+        context: Context,
+    ) -> Finding:
+        """Attributes that begin to move within the same few windows are taken to have one cause."""
+        weights = {name: move.effect**2 for name, move in ripe.items()}
+        began = min(self.since[name].tuples for name in ripe)
+        for each in self.open:
+            if each.finding.severity == "warning" and each.finding.found.tuples > began:
+                lead = max(each.finding.weights.values())
+                joined = {name: min(weight, 0.99 * lead) for name, weight in weights.items()}
+                each.finding = replace(each.finding, weights=each.finding.weights | joined)
+                return each.finding
+        name, now = next(iter(ripe)), _end(panes[-1])
+        described = describe(name, ripe[name], history.panes, len(panes), mute, context)
+        onset = (
+            self.since[name]
+            if self.since[name].tuples < history.panes[0].first
+            else described.onset
+        )
+        finding = replace(described, weights=weights, onset=onset, found=now)
+        self.open.append(Drift(finding, now))
+        return finding
+
+    def drop(self, cause: str) -> None:
+        self.open = [each for each in self.open if each.finding.cause != cause]
+
+    def restart(self, seen: int, changed: list[str] | None) -> None:
+        """Another reference is in use. changed: the attributes that it sees anew, or None for all."""
+        self.settled, self.since = seen, {}
+        self.pools = [Pool(pool.seconds) for pool in self.pools]
+        if changed is None:
+            self.calendar = Calendar()
+        self.calendar.forget(changed or ())
+
+
+def _start(panes: list[ClosedPane]) -> Point:
+    times = (closed.sample.rows.time[:VOTERS] for closed in panes if len(closed.sample))
+    return Point(panes[0].first, voted(next(times, np.empty(0))) or math.nan)
+
+
+def _end(closed: ClosedPane) -> Point:
+    return Point(closed.first + closed.pane.count, closed.pane.time or math.nan)
+
+
+def _throughout(
+    panes: list[ClosedPane], reference: Reference, mute: Bools, segment: int, found: Verdict
+) -> Bools:
+    """The indicators that have drifted, and not in only a part of these panes."""
+    moved: Bools = found.nearness >= 1
+    if not moved.any():
+        return moved
+    usual = np.arcsin(
+        np.sqrt(reference.segment_baselines.get(segment, reference.baseline).usual.share)
+    )
+    whole = np.arcsin(np.sqrt(np.minimum(found.share, 1))) - usual
+    window = np.floor(np.cumsum([closed.length for closed in panes]) - 1e-9)
+    for number in range(LASTING):
+        part = [closed for closed, own in zip(panes, window, strict=True) if own == number]
+        if shares := pooled_shares(part, reference, mute, segment):
+            own = np.arcsin(np.sqrt(np.minimum(shares[0], 1))) - usual
+            moved &= own * whole >= _THROUGHOUT * whole**2
+    return moved
+
+
+def _chosen(reference: Reference, moves: list[Move], segments: int) -> Move:
+    """The one that says most of an attribute: in the worst segment, unless it is in most of them."""
+    named = list(
+        dict.fromkeys(m.segment for m in sorted(moves, reverse=True) if m.segment != WHOLE)
+    )
+    everywhere = not named or (len(named) > segments / 2 and any(m.segment == WHOLE for m in moves))
+    own = [move for move in moves if move.segment == (WHOLE if everywhere else named[0])]
+    # A value that goes missing is no longer low, high or common either, but that is not why.
+    kinds = reference.indicators.kinds
+    plain = [m for m in own if kinds[m.indicator or 0] in ("missing", "faulty", "new")]
+    best = max(own)
+    lead = max(plain) if plain and max(plain).effect >= best.effect / 2 else best
+    return Move(best.effect, lead.indicator, lead.segment, () if everywhere else tuple(named))

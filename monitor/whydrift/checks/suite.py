@@ -1,0 +1,83 @@
+"""All the checks that read the stream. A new kind of check is one more member here."""
+
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import numpy as np
+
+from whydrift.checks.breaks.check import BreakCheck
+from whydrift.checks.drift import Drift, DriftCheck
+from whydrift.checks.duplicates import DuplicateCheck
+from whydrift.checks.finding import Context, Finding, News, Point
+from whydrift.checks.volume import VolumeCheck
+from whydrift.data.arrays import Floats
+from whydrift.data.batch import Batch
+from whydrift.windows.interleaving import Interleaving
+from whydrift.windows.pace import Pace
+from whydrift.windows.panes import Pane
+from whydrift.windows.sample import joined, lots
+
+
+@dataclass
+class Checks:
+    pace: Pace = field(default_factory=Pace)
+    interleaving: Interleaving = field(default_factory=Interleaving)
+    breaks: BreakCheck = field(default_factory=BreakCheck)
+    duplicates: DuplicateCheck = field(default_factory=DuplicateCheck)
+    volume: VolumeCheck = field(default_factory=VolumeCheck)
+    drift: DriftCheck = field(default_factory=DriftCheck)
+
+    @classmethod
+    def following(cls, findings: list[Finding]) -> "Checks":
+        """New checks, which take on these findings as drifts."""
+        return cls(drift=DriftCheck([Drift(finding, finding.found) for finding in findings]))
+
+    def take(
+        self, pane: Pane, clock: Floats, seen: int, context: Context, *, shipped: bool, hold: bool
+    ) -> list[News]:
+        """clock: at each of the pane's tuples. seen: the tuples before them.
+
+        shipped: it is one replica's, and overlaps the others' in time. hold: the columns are unsure.
+        """
+        times, chance = self.pace.read(clock)
+        sample = joined(pane.samples)
+        kept = np.flatnonzero(lots(sample.rows) < chance[sample.place.astype(int)])
+        sample = sample.take(kept)
+        own = (clock if shipped else times)[sample.place.astype(int)]
+        sample = replace(sample, rows=replace(sample.rows, time=own))
+        if shipped:
+            sample = self.interleaving.pass_on(sample)
+        news = self.breaks.take(sample, context, hold)
+        for prints in pane.fingerprints:
+            prints = prints.below(chance[prints.place])
+            news += self.duplicates.take(prints, seen + prints.place, times[prints.place], context)
+        news += self._volume(times, Point(seen + pane.count, self.pace.time), context)
+        return sorted(news, key=lambda each: each.found.tuples)
+
+    def _volume(self, times: Floats, now: Point, context: Context) -> list[News]:
+        lost = partial(self.breaks.find_lost, context=context)
+        return self.volume.take(times, now, self.breaks.remaining, lost)
+
+    def pause(self, seen: int, seconds: float, context: Context, hold: bool) -> list[News]:
+        """No tuple has come for this long."""
+        now = Point(seen, self.pace.time + seconds)
+        news = self.breaks.take(self.interleaving.flush(), context, hold)
+        news += self.breaks.pause(now, context) + self.duplicates.pause(now)
+        return news + self._volume(np.empty(0), now, context)
+
+    def drop(self, cause: str) -> None:
+        """Stops following it. If it goes on, it will be found again."""
+        self.breaks.drop(cause)
+        self.drift.drop(cause)
+
+    def accept(self, cause: str, context: Context) -> None:
+        self.breaks.accept(cause, context)
+        self.duplicates.accept(cause)
+        self.volume.accept(cause)
+        self.drift.drop(cause)
+
+    def revoke(self, cause: str, usual: Batch | None) -> None:
+        """Takes an `accept` back. usual: rows from before it."""
+        self.breaks.revoke(cause, usual)
+        self.duplicates.revoke(cause)
+        self.volume.revoke(cause)

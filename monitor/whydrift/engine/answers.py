@@ -1,0 +1,239 @@
+"""What people's answers do to incidents, to the checks and to the reference, and how each is undone."""
+
+from dataclasses import dataclass, field
+
+from whydrift.checks.finding import WEEK, Context, Point
+from whydrift.checks.suite import Checks
+from whydrift.commands import Answer, AnswerIncident
+from whydrift.data.values import cut
+from whydrift.errors import UsageError
+from whydrift.events import AnyEvent, Resolution, WindowEvent
+from whydrift.formatting import timestamp
+from whydrift.incidents.hushes import Hush
+from whydrift.incidents.tracker import Incident, Tracker
+from whydrift.reference.lifecycle import Lifecycle, Relearning, Step
+
+_MOST_KEPT = 100
+_LONGEST_SNOOZE = 52 * WEEK
+
+
+@dataclass
+class Answered:
+    """reference: the final one at the time. seconds: of a snooze."""
+
+    answer: Answer
+    cause: str
+    reference: str | None
+    attributes: list[str] = field(default_factory=list)
+    seconds: float = 0.0
+
+
+@dataclass
+class Answers:
+    """given: the latest answer to each incident, by its id."""
+
+    given: dict[str, Answered]
+    tracker: Tracker
+    checks: Checks
+    lifecycle: Lifecycle
+
+    def _record(
+        self, incident: str, answer: Answer, cause: str, names: list[str], seconds: float = 0
+    ) -> None:
+        trusted = self.lifecycle.trusted
+        self.given.pop(incident, None)
+        self.given[incident] = Answered(
+            answer, cause, trusted.id if trusted else None, names, seconds
+        )
+        if len(self.given) > _MOST_KEPT:
+            del self.given[next(iter(self.given))]
+
+    def _say(self, incident: str, what: str) -> list[AnyEvent]:
+        key = f"incident/{incident}/{len(self.lifecycle.life.notices.said)}/{self.lifecycle.windows.seen}"
+        return self.lifecycle.notice(key, f"incident {incident} {what}")
+
+    def answer(
+        self, request: AnswerIncident, now: Point, wall: float, context: Context
+    ) -> list[AnyEvent]:
+        """An answer that is in force already changes nothing, and gives no event."""
+        key, given, incident = (
+            request.incident,
+            self.given.get(request.incident),
+            self.tracker.find(request.incident),
+        )
+        closed = next(
+            (each for each in self.tracker.book.closed if each.event.incident == key), None
+        )
+        if not (given or closed or (incident and incident.announced)):
+            raise UsageError(
+                f"no incident has the id {cut(key)!r}; `whydrift incident list` gives them"
+            )
+        hushed = any(each.incident == key for each in self.tracker.book.hushes)
+        same = given and (given.answer, given.seconds) == (request.answer, request.seconds)
+        if same and (request.answer != "snooze" or hushed):
+            return []
+        if request.answer == "undo":
+            if given is None:
+                raise UsageError(f"incident {key} has had no answer, so there is nothing to undo")
+            return self._undo(key, given, now)
+        if incident is None:
+            if (
+                request.answer != "dismiss"
+                or closed is None
+                or (given and given.answer == "accept")
+            ):
+                raise UsageError(
+                    f"incident {key} is over, so it is too late to {request.answer} it"
+                )
+            self.tracker.hush(Hush(key, closed.finding, closed.ended))
+            self._record(key, "dismiss", closed.finding.cause, [])
+            return self._say(key, "was dismissed, so the like will not be announced")
+        if request.answer == "accept":
+            return self.accept(incident, "accepted", now, context)
+        if request.answer == "dismiss":
+            self._record(key, "dismiss", incident.finding.cause, [])
+            return self.tracker.dismiss(incident, now)
+        if not 0 < request.seconds <= _LONGEST_SNOOZE:
+            raise UsageError("a snooze lasts for a duration of up to 52w, such as 2h")
+        self._record(key, "snooze", incident.finding.cause, [], request.seconds)
+        self.tracker.hush(Hush(key, incident.finding, now, wall + request.seconds))
+        return self._say(key, f"is snoozed until {timestamp(wall + request.seconds)}")
+
+    def _settle(
+        self, incident: Incident, resolution: Resolution, now: Point, context: Context
+    ) -> list[AnyEvent]:
+        finding = incident.finding
+        self._record(incident.id, "accept", finding.cause, list(finding.weights))
+        self.checks.accept(finding.cause, context)
+        events = self.tracker.close(incident, resolution, now)
+        self.tracker.unhush(incident.id)
+        return events
+
+    def accept(
+        self, incident: Incident, resolution: Resolution, now: Point, context: Context
+    ) -> list[AnyEvent]:
+        """The change is the new normal, for its own attributes."""
+        finding, names = incident.finding, list(incident.finding.weights)
+        events = self._settle(incident, resolution, now, context)
+        for each in list(self.tracker.book.open):
+            # A break that was dismissed goes on as a warning, and is settled with it.
+            if (
+                not each.announced
+                and each.finding.attribute in names
+                and self.tracker.hush_of(each.finding, now)
+            ):
+                self._settle(each, resolution, now, context)
+        if not names:
+            return events
+        change = Relearning(names, False, finding.onset.tuples, resolution == "absorbed")
+        where = {} if finding.kind == "volume" else finding.where
+        return events + self.lifecycle.accept(change, incident.blocks, where)
+
+    def by_themselves(self, now: Point, context: Context) -> list[AnyEvent]:
+        """What becomes normal with no answer: a warning that has lasted, or anything if rolling."""
+        lifecycle = self.lifecycle
+        if lifecycle.life.stage != "final" or lifecycle.mode == "frozen":
+            return []
+        for each in self.tracker.book.open:
+            lasted = WEEK <= now.seconds_since(each.finding.onset) < float("inf")
+            if (
+                lifecycle.mode == "rolling"
+                and each.announced
+                and lifecycle.spans_a_warmup(each.blocks)
+            ):
+                said = self._say(each.id, "is accepted by learning: rolling, because it has lasted")
+                return said + self.accept(each, "accepted", now, context)
+            if lasted and each.finding.severity == "warning" and not lifecycle.life.from_file:
+                return self.accept(each, "absorbed", now, context)
+        return []
+
+    def accept_all(
+        self, seen: str | None, window: WindowEvent | None, now: Point, context: Context
+    ) -> list[AnyEvent]:
+        """The stream since it last changed replaces the whole reference."""
+        lifecycle, history = self.lifecycle, self.lifecycle.windows.history
+        self._check_seen(seen)
+        life, incidents = lifecycle.life, list(self.tracker.book.open)
+        drifts = bool(
+            window and window.drift and life.reference and window.reference == life.reference.id
+        )
+        changes = [each for each in incidents if each.finding.weights]
+        pending = life.stage == "gathering" and life.relearning and life.relearning.whole
+        if not incidents and (pending or (life.last_action == "accepted" and not drifts)):
+            raise UsageError("this has been accepted already, and nothing has changed since")
+        if changes:
+            latest = max(changes, key=lambda each: each.finding.onset.tuples)
+            since, blocks = latest.finding.onset.tuples, latest.blocks
+        else:
+            since = (
+                history.changed_at()
+                if drifts
+                else history.panes[0].first
+                if history.panes
+                else now.tuples
+            )
+            blocks = history.blocks(since)
+        lifecycle.check_acceptable(since)
+        names = [name for each in changes for name in each.finding.weights]
+        events = [e for each in incidents for e in self._settle(each, "accepted", now, context)]
+        return lifecycle.accept(Relearning(names, True, since), blocks, {}) + events
+
+    def roll_back(self, seen: str | None) -> list[AnyEvent]:
+        self._check_seen(seen)
+        life = self.lifecycle.life
+        if seen is None and life.last_action == "rolled_back" and life.earlier and life.reference:
+            raise UsageError(
+                "it has been rolled back already; to go back further, name the reference in use, "
+                f"which is {life.reference.id}"
+            )
+        return self.lifecycle.roll_back()
+
+    def _check_seen(self, seen: str | None) -> None:
+        reference = self.lifecycle.life.reference
+        if seen is not None and reference and seen != reference.id:
+            raise UsageError(
+                f"the reference is now {reference.id}, and not {cut(seen)}; nothing was changed"
+            )
+
+    def follow(self, step: Step, now: Point) -> list[AnyEvent]:
+        """A reference has come back, or from elsewhere. Whatever it bears on is judged afresh."""
+        reference, names = self.lifecycle.life.reference, set[str]()
+        assert reference
+        for each in self.given.values():
+            if step == "roll_back" and each.answer == "accept" and each.reference == reference.id:
+                self.checks.revoke(each.cause, reference.rows)
+                each.answer = "undo"
+                names.update(each.attributes)
+        resolution: Resolution = "rolled_back" if step == "roll_back" else "imported"
+        events = []
+        for incident in list(self.tracker.book.open):
+            finding = incident.finding
+            if (
+                finding.severity == "warning"
+                or finding.attribute in names
+                or (step == "import" and finding.weights)
+            ):
+                events += self.tracker.close(incident, resolution, now)
+                self.checks.breaks.usual.replace_values(list(finding.weights), {}, reference.rows)
+        return events
+
+    def _undo(self, key: str, given: Answered, now: Point) -> list[AnyEvent]:
+        lifecycle, events = self.lifecycle, []
+        life, trusted = lifecycle.life, lifecycle.trusted
+        if given.answer != "accept":
+            self.tracker.unhush(key)
+        elif not given.attributes or (trusted is None and given.reference is None):
+            self.checks.revoke(given.cause, life.reference.rows if life.reference else None)
+            life.outdated = [each for each in life.outdated if each.attributes != given.attributes]
+        elif life.stage == "gathering" and life.reference and life.reference.id == given.reference:
+            lifecycle.abandon()
+            events = self.follow("roll_back", now)
+        elif life.earlier and life.earlier[-1].id == given.reference:
+            events = lifecycle.roll_back()
+        else:
+            raise UsageError(
+                f"the reference has changed again since {key} was accepted; "
+                "undo the later changes first, or use `whydrift reference rollback`"
+            )
+        given.answer, given.seconds = "undo", 0
+        return events + self._say(key, "has had its answer undone")

@@ -1,0 +1,71 @@
+"""Hashes of whole tuples and of their ids, the same in every process, for finding duplicates.
+
+They are sampled by their own value, so a tuple and its copy are both kept or both left out.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from zlib import crc32
+
+import numpy as np
+
+from whydrift.data.arrays import Floats, Ints, Rows
+from whydrift.data.batch import Batch, Column
+from whydrift.windows.sample import as_lots, lots, scrambled
+
+# Larger whole numbers lose digits in a float, and different ids would look alike.
+_EXACT = 2.0**53
+
+
+@dataclass(frozen=True)
+class Fingerprints:
+    """field: the id that they are of, or None for whole tuples. The rest is (n,).
+
+    place: among the pane's tuples. origin: a hash of the partition and the offset.
+    """
+
+    field: str | None
+    values: Ints
+    place: Ints
+    origin: Ints
+
+    def take(self, rows: Rows) -> "Fingerprints":
+        return Fingerprints(self.field, self.values[rows], self.place[rows], self.origin[rows])
+
+    def below(self, cutoff: Floats | float) -> "Fingerprints":
+        return self.take(np.flatnonzero(as_lots(self.values) < cutoff))
+
+
+def fingerprints(batch: Batch, ids: Iterable[str]) -> list[Fingerprints]:
+    size = len(batch)
+    hashes = {name: _hashed(name, column, size) for name, column in batch.columns.items()}
+    place, origin = np.arange(size), (lots(batch) * 2**32).astype(np.uint32)
+    whole = sum(hashes.values(), np.zeros(size, np.uint64))
+    found = [Fingerprints(None, scrambled(whole), place, origin)]
+    for name in filter(hashes.__contains__, ids):
+        usable, numbers = hashes[name] != 0, batch.columns[name].numbers
+        if numbers is not None:
+            usable &= ~(np.abs(numbers) > _EXACT)
+        found.append(Fingerprints(name, scrambled(hashes[name]), place, origin).take(usable))
+    return found
+
+
+def _hashed(name: str, column: Column, size: int) -> Ints:
+    """0 where it is missing, so that it does not matter whether a batch has the column at all."""
+    total = np.zeros(size, np.uint64)
+    if column.numbers is not None:
+        bits = np.ascontiguousarray(column.numbers, float).view(np.uint64)
+        # A float's differences lie in its high bits, which multiplying would push out.
+        np.copyto(total, ~(bits ^ (bits >> np.uint64(32))), where=~np.isnan(column.numbers))
+    if column.texts is not None:
+        texts = column.texts.tolist()
+        known = {text: 0 if text is None else _of_text(text) for text in set(texts)}
+        total += np.fromiter(map(known.__getitem__, texts), np.uint64, size)
+    if column.vectors is not None:
+        parts = np.nan_to_num(column.vectors).astype(np.float32).view(np.uint32)
+        total += parts.sum(axis=1, dtype=np.uint64)
+    return np.asarray(total * np.uint64((_of_text(name) * 0x9E3779B97F4A7C15) % 2**64 | 1))
+
+
+def _of_text(text: str) -> int:
+    return crc32(text.encode(errors="replace")) + 1
