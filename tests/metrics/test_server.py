@@ -1,5 +1,6 @@
 from contextlib import closing
 from dataclasses import replace
+from operator import itemgetter
 from types import SimpleNamespace
 
 import pytest
@@ -7,7 +8,7 @@ import urllib3
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.outputs.samples import incident, window
-from whydrift.engine.status import Status, Totals
+from whydrift.engine.status import OpenIncident, Status, Totals
 from whydrift.errors import RunError
 from whydrift.metrics.server import start
 from whydrift.privacy.policy import Policy
@@ -26,7 +27,7 @@ DRIFTING = Status(
     false_alert_rate=0.001,
     window=window(drift=True, mmd2=0.3, responsibility=BLAME, segments=[JFK]),
     missing=dict.fromkeys([*NAMES, "blameless"], 0.0),
-    incident=incident(responsibility=BLAME),
+    incidents=(OpenIncident(incident(responsibility=BLAME)),),
 )
 
 
@@ -42,10 +43,20 @@ def server(reports):
         yield running
 
 
-def series(server, name, label="monitor"):
-    text = urllib3.request("GET", f"{server.url}/metrics").data.decode()
-    samples = [s for family in text_string_to_metric_families(text) for s in family.samples]
-    return {s.labels[label]: s.value for s in samples if s.name == f"whydrift_{name}"}
+def scrape(server):
+    return urllib3.request("GET", f"{server.url}/metrics").data.decode()
+
+
+def series(server, name, *labels):
+    families = text_string_to_metric_families(scrape(server))
+    samples = [s for family in families for s in family.samples if s.name == f"whydrift_{name}"]
+    found = {itemgetter(*labels or ["monitor"])(s.labels): s.value for s in samples}
+    assert len(found) == len(samples), "Prometheus refuses a series that comes twice"
+    return found
+
+
+def with_incidents(*incidents):
+    return Report(replace(DRIFTING, incidents=incidents))
 
 
 def test_attribute_names_stay_text_and_known_series_start_at_zero(server):
@@ -59,16 +70,47 @@ def test_attribute_names_stay_text_and_known_series_start_at_zero(server):
 
 def test_an_incidents_series_ends_with_it(server, reports):
     assert series(server, "incident_info", "attribute") == {"temp-C": 1}
-    reports["flights"] = Report(replace(DRIFTING, incident=None))
+    reports["flights"] = with_incidents()
     assert series(server, "incident_info") == {}
     assert series(server, "drift") == {"flights": 0}
+    assert series(server, "open_incidents", "severity") == {"critical": 0, "warning": 0}
+
+
+def test_incidents_have_a_series_for_each_set_of_labels_and_show_no_value(server, reports):
+    events = [
+        incident(1),
+        incident(2, where={"origin": "blamed-6"}),
+        incident(3, kind="volume", responsibility=[]),
+        incident(4, kind="duplicates", responsibility=[]),
+        incident(5, kind="distribution", severity="warning"),
+    ]
+    reports["flights"] = with_incidents(*map(OpenIncident, events))
+    assert series(server, "incident_info", "attribute", "severity", "kind") == {
+        ("distance", "critical", "stuck"): 1,
+        ("", "critical", "volume"): 1,
+        ("", "critical", "duplicates"): 1,
+        ("distance", "warning", "distribution"): 1,
+    }
+    assert series(server, "open_incidents", "severity") == {"critical": 4, "warning": 1}
+    assert "blamed" not in scrape(server)
+
+
+@pytest.mark.parametrize(
+    ("ends", "shown"), [([900], {"stuck": 900}), ([900, 600], {"stuck": 600}), ([900, None], {})]
+)
+def test_a_snoozed_incident_stays_visible_and_silences_no_other(server, reports, ends, shown):
+    snoozed = [OpenIncident(incident(n), snoozed_until=end) for n, end in enumerate(ends)]
+    reports["flights"] = with_incidents(*snoozed)
+    assert series(server, "incident_snooze_end_timestamp_seconds", "kind") == shown
+    assert series(server, "incident_info", "kind") == {"stuck": 1}
+    assert series(server, "drift") == {"flights": 1}
 
 
 def test_a_replica_that_does_not_merge_reports_its_counts_and_no_verdict(server, reports):
     reports["flights"] = Report(DRIFTING, merging=False)
     assert series(server, "tuples_total") == {"flights": 9}
     assert series(server, "merging") == {"flights": 0}
-    for name in ("drift", "incident_info", "window_mmd2", "attribute_responsibility_ratio"):
+    for name in ("drift", "open_incidents", "incident_info", "attribute_responsibility_ratio"):
         assert series(server, name) == {}
 
 

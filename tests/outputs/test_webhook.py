@@ -32,7 +32,8 @@ def test_by_default_it_posts_live_incidents_with_names_and_no_values(receiver, t
     with opened(tmp_path, hook(receiver, **keys)) as outputs:
         outputs.add([alert(), incident(1, historical=True), incident(2)])
         (body,) = wait_for(lambda: receiver.accepted)
-    assert body["summary"] == "flights has drifted; most responsible: distance (100%)."
+    assert all(word in body["summary"] for word in ("distance", "origin", "90%"))
+    assert body["where"] == {"origin": None}
     assert body["link"] == "https://drift.example.com/#/flights/incident/2"
     assert "blamed" not in json.dumps(body)
     ((path, headers),) = receiver.requests

@@ -1,6 +1,7 @@
 """A scrape, built from each monitor's latest report, so that series which have ended vanish."""
 
 import platform
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -17,21 +18,24 @@ from prometheus_client.registry import Collector
 
 from whydrift.decode.formats import Reason
 from whydrift.engine.status import VIOLATION_BUCKETS, Status
-from whydrift.events import WindowEvent
+from whydrift.events import IncidentEvent, Severity, WindowEvent
 from whydrift.runtime.control import Control, Report
 
-Reading = float | Mapping[str, float] | None
+Labels = tuple[str, ...]
+Reading = float | Mapping[str, float] | Mapping[Labels, float] | None
+# An incident's id would grow without bound, and its `where` holds values, so neither is a label.
+_INCIDENT_LABELS = ("attribute", "severity", "kind")
 _NO_REJECTIONS = dict.fromkeys(get_args(Reason), 0)
 
 
 @dataclass(frozen=True)
 class _Series:
-    """`read` gives a number, or None for no sample; with a `label`, a number for each value."""
+    """`read` gives a number, or None for no sample; with `labels`, a number for each value."""
 
     name: str
     help: str
     read: Callable[[Report], Reading]
-    label: str | None = None
+    labels: str | Labels = ()
 
 
 def _of_window(read: Callable[[WindowEvent], Reading]) -> Callable[[Report], Reading]:
@@ -43,11 +47,22 @@ def _by_attribute(status: Status) -> dict[str, float]:
     return dict.fromkeys(status.missing, 0.0) | {part.attribute: part.share for part in parts}
 
 
-def _blamed(status: Status) -> dict[str, float]:
-    if not status.incident:
-        return {}
-    parts = status.incident.responsibility
-    return {parts[0].attribute if parts else "unknown": 1}
+def _labels_of(incident: IncidentEvent) -> Labels:
+    parts = incident.responsibility
+    return parts[0].attribute if parts else "", incident.severity, incident.kind
+
+
+def _by_severity(status: Status) -> dict[str, float]:
+    counts = Counter(each.event.severity for each in status.incidents)
+    return {severity: counts[severity] for severity in get_args(Severity)}
+
+
+def _snoozes(status: Status) -> dict[Labels, float]:
+    """Incidents may share their labels. One that is snoozed must not silence one that is not."""
+    ends: dict[Labels, list[float]] = {}
+    for each in status.incidents:
+        ends.setdefault(_labels_of(each.event), []).append(each.snoozed_until or 0)
+    return {labels: min(times) for labels, times in ends.items() if all(times)}
 
 
 def _exemplars(status: Status) -> dict[str, float]:
@@ -86,16 +101,20 @@ _OF_EACH_REPLICA = (
     _Series("merging", "1 on the replica that judges the whole topic.", lambda r: r.merging),
     _Series("reference_ready", "1 once tuples are checked, against a provisional reference or not.",
             lambda r: r.status.reference is not None),
-    _Series("reference_progress_ratio", "How near the reference is to final. Incidents need 1.",
+    _Series("reference_progress_ratio", "How near the reference is to final. Warnings need 1.",
             lambda r: r.status.progress),
     _Series("false_alert_budget_ratio", "The share of normal tuples that may raise an alert.",
             lambda r: r.status.false_alert_rate),
 )
 
 _OF_THE_WHOLE_TOPIC = (
-    _Series("drift", "1 during an incident.", lambda r: r.status.incident is not None),
+    _Series("drift", "1 while any incident is open.", lambda r: bool(r.status.incidents)),
+    _Series("open_incidents", "Incidents that are open, snoozed or not.",
+            lambda r: _by_severity(r.status), "severity"),
     _Series("incident_info", "1 during an incident, with its most responsible attribute.",
-            lambda r: _blamed(r.status), "attribute"),
+            lambda r: {_labels_of(each.event): 1 for each in r.status.incidents}, _INCIDENT_LABELS),
+    _Series("incident_snooze_end_timestamp_seconds", "When a snoozed incident will alert again.",
+            lambda r: _snoozes(r.status), _INCIDENT_LABELS),
     _Series("window_drift", "1 if the latest window drifts, lastingly or not.",
             _of_window(lambda w: w.drift)),
     _Series("window_mmd2", "Squared MMD between the latest window and the reference.",
@@ -127,15 +146,19 @@ class MonitorCollector(Collector):
         yield build
 
 
+def _with_monitor(monitor: str, labels: str | Labels) -> Labels:
+    return (monitor, labels) if isinstance(labels, str) else (monitor, *labels)
+
+
 def _family(series: _Series, reports: dict[str, Report]) -> Metric:
     kind = CounterMetricFamily if series.name.endswith("_total") else GaugeMetricFamily
-    labels = ["monitor", series.label] if series.label else ["monitor"]
+    labels = _with_monitor("monitor", series.labels)
     family = kind(f"whydrift_{series.name}", series.help, labels=labels)
     for monitor, report in reports.items():
         found = series.read(report)
         if isinstance(found, Mapping):
-            for label, number in found.items():
-                family.add_metric([monitor, label], float(number))
+            for values, number in found.items():
+                family.add_metric(_with_monitor(monitor, values), float(number))
         elif found is not None:
             family.add_metric([monitor], float(found))
     return family
