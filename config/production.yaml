@@ -22,3 +22,4 @@ monitors:
         rate_cap: {count: 1000, per: 1m}
       - type: webhook
         url: ${WEBHOOK_URL}
+        severity: critical

@@ -45,6 +45,17 @@ def test_each_output_has_its_own_filter_and_cap(tmp_path):
     assert outputs.suppressed == {"file": 15, "file-2": 0}
 
 
+@pytest.mark.parametrize(
+    ("severity", "kept"), [(None, [1, 2]), ("critical", [1]), ("warning", [2])]
+)
+def test_a_severity_filters_incidents_and_nothing_else(tmp_path, severity, kept):
+    with opened(tmp_path, FILE | {"severity": severity}) as outputs:
+        outputs.add([alert(), incident(1), incident(2, severity="warning")])
+        assert outputs.flush(30)
+    ids = [event["id"] for event in read_events(tmp_path / "events.jsonl")]
+    assert ids == [alert().id, *(incident(number).id for number in kept)]
+
+
 def test_a_cap_refills_with_time_but_saves_up_no_more_than_one_period():
     cap, storm = Cap(RateCap(count=60, per="1m"), now=0), [alert()] * 1000
     assert [len(cap.admit(storm, now)) for now in (0, 0.5, 10, 10_000)] == [60, 0, 10, 60]
@@ -80,6 +91,8 @@ def test_a_plugin_that_raises_holds_the_stream_back_and_loses_nothing(
         ([FILE | {"name": "a"}, {"type": "stdout", "name": "a"}], "two outputs are called 'a'"),
         ([{"type": "kafka", "topic": "flights"}], "the topic that is watched"),
         ([FILE | {"rows": True, "values": False}], "carries every value"),
+        ([FILE | {"severity": "page"}], "critical.*warning"),
+        ([FILE | {"severity": "critical", "events": ["tuple"]}], "filters incidents only"),
         ([{"type": "file", "path": "."}], "can't open .*: Is a directory"),
         ([{"type": "webhook"}], "either url or url_file"),
         ([{"type": "webhook", "url_file": "absent"}], "can't read url_file"),

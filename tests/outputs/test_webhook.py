@@ -51,6 +51,24 @@ def test_users_text_is_no_markup_to_slack(receiver, tmp_path):
     assert second["text"] == "whydrift: tuple flights/0/0\ndistance: 100% responsible"
 
 
+def test_slack_is_told_the_severity_the_kind_and_the_id_to_answer(receiver, tmp_path):
+    with opened(tmp_path, hook(receiver, form="slack")) as outputs:
+        outputs.add([incident(7, severity="warning", kind="new_value")])
+        (body,) = wait_for(lambda: receiver.accepted)
+    heading = body["text"].splitlines()[0]
+    assert heading == "whydrift: warning incident opened on flights (new_value, id 7)"
+    assert "blamed" not in body["text"]
+
+
+def test_a_stored_outbox_follows_the_filters_that_are_set_now(receiver, tmp_path):
+    receiver.status = 503
+    with opened(tmp_path, hook(receiver, events=["incident", "tuple"])) as outputs:
+        outputs.add([alert(), incident(1, severity="warning"), incident(2)])
+    with receiving() as pager, opened(tmp_path, hook(pager, severity="critical")) as restarted:
+        restarted.load(outputs.dump())
+        assert wait_for(lambda: pager.accepted)[0]["id"] == incident(2).id
+
+
 def test_a_failing_receiver_is_tried_again_in_order(receiver, tmp_path, caplog):
     receiver.status = 503
     with opened(tmp_path, hook(receiver)) as outputs:

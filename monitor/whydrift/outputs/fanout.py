@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from whydrift.engine.status import Event
-from whydrift.events import AnyEvent, type_name
+from whydrift.events import AnyEvent
 from whydrift.outputs.base import Output, OutputContext
 from whydrift.outputs.cap import Cap
 from whydrift.outputs.settings import OutputSettings, output_names
@@ -34,8 +34,7 @@ class _Route:
         self._failed_at: float | None = None
 
     def add(self, events: Sequence[AnyEvent]) -> None:
-        if (wanted := self.settings.events) is not None:
-            events = [event for event in events if type_name(event) in wanted]
+        events = self.settings.wanted(events)
         if self._cap:
             offered = len(events)
             events = self._cap.admit(events, time.monotonic())

@@ -17,6 +17,7 @@ from pydantic import (
 from pydantic.json_schema import JsonSchemaValue
 from pydantic_core import CoreSchema, core_schema
 
+from whydrift.events import AnyEvent, IncidentEvent, Severity, type_name
 from whydrift.plugins import load_plugin
 from whydrift.privacy.redaction import Detail
 from whydrift.settings.section import Duration, Section
@@ -40,6 +41,8 @@ class OutputSettings(Section):
     """What metrics and logs call this output. Its type unless given."""
     events: tuple[EventType, ...] | None = None
     """The types of event that it carries. All unless given."""
+    severity: Severity | None = None
+    """Carry only the `incident` events of this severity. Both unless given."""
     values: bool = True
     """Carry the blamed attributes' values, and the display fields."""
     rows: bool = False
@@ -52,6 +55,20 @@ class OutputSettings(Section):
         if self.rows and not self.values and "values" in self.model_fields_set:
             raise ValueError("`rows: true` carries every value; remove it or `values: false`")
         return self
+
+    @model_validator(mode="after")
+    def _severity_has_incidents(self) -> Self:
+        if self.severity and self.events is not None and "incident" not in self.events:
+            raise ValueError("`severity` filters incidents only; add `incident` to `events`")
+        return self
+
+    def wanted(self, events: Sequence[AnyEvent]) -> Sequence[AnyEvent]:
+        """Those that `events` and `severity` let through."""
+        if (types := self.events) is not None:
+            events = [event for event in events if type_name(event) in types]
+        if only := self.severity:
+            events = [e for e in events if not isinstance(e, IncidentEvent) or e.severity == only]
+        return events
 
     @property
     def detail(self) -> Detail:

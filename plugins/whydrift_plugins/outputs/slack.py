@@ -32,8 +32,11 @@ def _lines(event: AnyEvent) -> list[str]:
     heading = f"whydrift: {type_name(event)} {event.id}"
     match event:
         case IncidentEvent():
-            since = [f"Began at about {event.onset.timestamp}"] if event.onset.timestamp else []
-            return [f"whydrift: incident {event.state} on {event.monitor}", event.summary, *since]
+            what = f"{event.severity} incident {event.state} on {event.monitor}"
+            # The sentence of an opening says since when; that of a closing does not.
+            began = event.onset.timestamp if event.state == "closed" else None
+            since = [f"Began at about {began}"] if began else []
+            return [f"whydrift: {what} ({event.kind}, id {event.incident})", event.summary, *since]
         case TupleEvent():
             return [heading, *map(_blame, event.responsibility[:3])]
         case WindowEvent():

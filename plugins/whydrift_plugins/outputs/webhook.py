@@ -151,10 +151,10 @@ class WebhookOutput(Output[WebhookSettings]):
             return _OUTBOX.write(list(self._outbox)) if self._outbox else b""
 
     def load(self, state: bytes) -> None:
-        events = _OUTBOX.read(state)
+        # The settings may have become stricter since these were queued.
+        events = self.settings.wanted(_OUTBOX.read(state))
         with self._changed:
             queued = {event.id for event in self._outbox}
-        # The settings may have become stricter since these were queued.
         safe = [
             made_safe(event, self.context.secrets) for event in events if event.id not in queued
         ]
