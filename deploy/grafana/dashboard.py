@@ -10,12 +10,18 @@ from grafana_foundation_sdk.models import dashboard as model
 
 SOURCE = kinds.DataSourceRef(type_val="prometheus", uid="${datasource}")
 PLACE = 'namespace=~"$namespace", job=~"$job"'
-OURS = f'{{{PLACE}, monitor="$monitor"}}'
+MONITOR = f'{PLACE}, monitor="$monitor"'
+OURS = f"{{{MONITOR}}}"
+INCIDENT = "attribute, severity, kind"
 
 
 def level(metric: str, by: str = "") -> str:
     """A gauge that one replica reports, or that all report alike."""
     return f"max by ({by}) (whydrift_{metric}{OURS})"
+
+
+def open_incidents(severity: str) -> str:
+    return f'max(whydrift_open_incidents{{{MONITOR}, severity="{severity}"}})'
 
 
 def speed(counter: str, by: str = "") -> str:
@@ -36,7 +42,7 @@ def figure(title: str, expr: str, unit: str = "none") -> stat.Panel:
         .graph_mode(kinds.BigValueGraphMode.NONE)
         .color_mode(kinds.BigValueColorMode.NONE)
         .unit(unit)
-        .span(4)
+        .span(3)
         .height(4)
     )
 
@@ -49,6 +55,13 @@ def light(title: str, expr: str, zero: tuple[str, str], one: tuple[str, str]) ->
     }
     panel = figure(title, expr).mappings([model.ValueMap(options=words)])
     return panel.color_mode(kinds.BigValueColorMode.BACKGROUND)
+
+
+def count(title: str, expr: str, colour: str) -> stat.Panel:
+    """A number that is green at zero, and has this colour above it."""
+    steps = [model.Threshold(color="green"), model.Threshold(value=1, color=colour)]
+    limits = dashboard.ThresholdsConfig().mode(model.ThresholdsMode.ABSOLUTE).steps(steps)
+    return figure(title, expr).thresholds(limits).color_mode(kinds.BigValueColorMode.BACKGROUND)
 
 
 def chart(title: str, about: str, unit: str, lines: dict[str, str]) -> timeseries.Panel:
@@ -67,9 +80,20 @@ def chart(title: str, about: str, unit: str, lines: dict[str, str]) -> timeserie
     )
 
 
+def stack(title: str, about: str, unit: str, lines: dict[str, str]) -> timeseries.Panel:
+    """A chart of the full width, whose lines add up."""
+    stacking = common.StackingConfig().mode(kinds.StackingMode.NORMAL)
+    return chart(title, about, unit, lines).stacking(stacking).fill_opacity(70).span(24)
+
+
 def health() -> list[stat.Panel]:
+    ends = level("incident_snooze_end_timestamp_seconds", INCIDENT)
+    # With no snooze there is no series to count, so the zero comes from one that is always there.
+    snoozed = f"count({ends} > time()) or 0 * {level('drift')}"
     return [
-        light("Drift", level("drift"), ("Steady", "green"), ("Incident", "red")),
+        count("Critical incidents", open_incidents("critical"), "red"),
+        count("Warnings", open_incidents("warning"), "orange"),
+        figure("Snoozed", snoozed),
         light("Monitor", f"min(whydrift_ready{OURS})", ("Not ready", "red"), ("Ready", "green")),
         figure("Reference learned", level("reference_progress_ratio"), "percentunit"),
         figure("Tuples a second", speed("tuples_total"), "short"),
@@ -85,16 +109,21 @@ def drift() -> list[timeseries.Panel]:
     missing = level("attribute_missing_ratio", "attribute")
     alerts, checked = speed("nonconforming_tuples_total"), speed("checked_tuples_total")
     return [
-        chart(
+        stack(
+            "Open incidents",
+            "By severity, kind and most responsible attribute. Snoozed ones are included.",
+            "none",
+            {"{{severity}} {{kind}} {{attribute}}": level("incident_info", INCIDENT)},
+        )
+        .decimals(0)
+        .height(5),
+        stack(
             "Responsibility by attribute",
             "Each attribute's share of the latest window's difference from the reference. "
             "It means little while the stream is steady.",
             "percentunit",
             {"{{attribute}}": f"{blame} > 0.02"},
-        )
-        .stacking(common.StackingConfig().mode(kinds.StackingMode.NORMAL))
-        .fill_opacity(70)
-        .span(24),
+        ),
         chart(
             "Tuples that alert",
             "A steady stream stays near the budget, or under it.",
@@ -207,10 +236,10 @@ def build() -> str:
             .datasource(SOURCE)
             .enable(True)
             .icon_color("red")
-            .expr(level("incident_info", "attribute"))
+            .expr(level("incident_info", INCIDENT))
             .step("15s")
-            .title_format("Incident")
-            .text_format("{{attribute}} is most responsible")
+            .title_format("Incident: {{severity}}")
+            .text_format("{{kind}} {{attribute}}")
         )
     )
     for title, panels in (("Health", health()), ("Drift", drift()), ("Pipeline", pipeline())):

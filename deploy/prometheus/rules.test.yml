@@ -6,17 +6,17 @@ tests:
     interval: 1m
     input_series:
       - {series: 'whydrift_drift{job="whydrift",instance="a",monitor="m"}', values: 0x4 1x4 stale}
-      - {series: 'whydrift_incident_info{job="whydrift",instance="a",monitor="m",attribute="distance"}', values: _x5 1x4 stale}
+      - {series: 'whydrift_incident_info{job="whydrift",instance="a",monitor="m",attribute="distance",severity="critical",kind="scaled"}', values: _x5 1x4 stale}
       - {series: 'whydrift_drift{job="whydrift",instance="b",monitor="m"}', values: _x13 1x2 0x2 stale}
-      - {series: 'whydrift_incident_info{job="whydrift",instance="b",monitor="m",attribute="distance"}', values: _x13 1x2 stale}
+      - {series: 'whydrift_incident_info{job="whydrift",instance="b",monitor="m",attribute="distance",severity="critical",kind="scaled"}', values: _x13 1x2 stale}
     alert_rule_test:
       - {alertname: WhydriftDrift, eval_time: 4m, exp_alerts: []}
       - alertname: WhydriftDrift
         eval_time: 5m
         exp_alerts: &drift
-          - exp_labels: {job: whydrift, monitor: m, attribute: distance, severity: critical}
+          - exp_labels: {job: whydrift, monitor: m, attribute: distance, kind: scaled, severity: critical}
             exp_annotations:
-              summary: m has drifted; distance is most responsible.
+              summary: m has broken (scaled); distance is most responsible.
               runbook: docs/runbook.md#whydriftdrift
       - {alertname: WhydriftDrift, eval_time: 12m, exp_alerts: *drift}
       - {alertname: WhydriftDrift, eval_time: 14m, exp_alerts: *drift}
@@ -27,10 +27,84 @@ tests:
     interval: 1m
     input_series:
       - {series: 'whydrift_drift{job="whydrift",instance="a",monitor="m"}', values: 1x4 stale}
-      - {series: 'whydrift_incident_info{job="whydrift",instance="a",monitor="m",attribute="distance"}', values: 1x4 stale}
+      - {series: 'whydrift_incident_info{job="whydrift",instance="a",monitor="m",attribute="distance",severity="critical",kind="scaled"}', values: 1x4 stale}
     alert_rule_test:
       - {alertname: WhydriftDrift, eval_time: 10m, exp_alerts: *drift}
       - {alertname: WhydriftDrift, eval_time: 16m, exp_alerts: []}
+
+  - name: each incident alerts by itself, with or without an attribute, and a warning does not page
+    interval: 1m
+    input_series:
+      - {series: 'whydrift_drift{job="whydrift",instance="a",monitor="m"}', values: 1x9}
+      - {series: 'whydrift_incident_info{job="whydrift",instance="a",monitor="m",attribute="delay",severity="warning",kind="distribution"}', values: 1x6 stale}
+      - {series: 'whydrift_incident_info{job="whydrift",instance="a",monitor="m",attribute="distance",severity="critical",kind="scaled"}', values: _x3 1x6}
+      - {series: 'whydrift_incident_info{job="whydrift",instance="a",monitor="m",severity="critical",kind="volume"}', values: _x3 1x2 stale}
+    alert_rule_test:
+      - {alertname: WhydriftDrift, eval_time: 2m, exp_alerts: []}
+      - alertname: WhydriftDrift
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {job: whydrift, monitor: m, attribute: distance, kind: scaled, severity: critical}
+            exp_annotations:
+              summary: m has broken (scaled); distance is most responsible.
+              runbook: docs/runbook.md#whydriftdrift
+          - exp_labels: {job: whydrift, monitor: m, kind: volume, severity: critical}
+            exp_annotations:
+              summary: m has broken (volume).
+              runbook: docs/runbook.md#whydriftdrift
+      - alertname: WhydriftDriftWarning
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {job: whydrift, monitor: m, attribute: delay, kind: distribution, severity: warning}
+            exp_annotations:
+              summary: m has drifted (distribution); delay is most responsible.
+              runbook: docs/runbook.md#whydriftdriftwarning
+      - {alertname: WhydriftDrift, eval_time: 8m, exp_alerts: *drift}
+      - {alertname: WhydriftDriftWarning, eval_time: 8m, exp_alerts: []}
+
+  - name: a snooze stops its own page, also through a restart, until it ends
+    interval: 1m
+    input_series:
+      - {series: 'whydrift_drift{job="whydrift",instance="a",monitor="m"}', values: 1x9 stale _x4 1x15}
+      - {series: 'whydrift_incident_info{job="whydrift",instance="a",monitor="m",attribute="distance",severity="critical",kind="scaled"}', values: 1x9 stale _x4 1x15}
+      - {series: 'whydrift_incident_snooze_end_timestamp_seconds{job="whydrift",instance="a",monitor="m",attribute="distance",severity="critical",kind="scaled"}', values: _x5 1200x4 stale _x4 1200x15}
+      - {series: 'whydrift_incident_info{job="whydrift",instance="a",monitor="m",severity="critical",kind="duplicates"}', values: _x17 1x1 stale}
+    alert_rule_test:
+      - {alertname: WhydriftDrift, eval_time: 4m, exp_alerts: *drift}
+      - {alertname: WhydriftDrift, eval_time: 5m, exp_alerts: []}
+      - {alertname: WhydriftDrift, eval_time: 12m, exp_alerts: []}
+      - {alertname: WhydriftDrift, eval_time: 15m, exp_alerts: []}
+      - alertname: WhydriftDrift
+        eval_time: 18m
+        exp_alerts:
+          - exp_labels: {job: whydrift, monitor: m, kind: duplicates, severity: critical}
+            exp_annotations:
+              summary: m has broken (duplicates).
+              runbook: docs/runbook.md#whydriftdrift
+      - {alertname: WhydriftDrift, eval_time: 21m, exp_alerts: *drift}
+
+  - name: an incident with no severity pages
+    interval: 1m
+    input_series:
+      - {series: 'whydrift_incident_info{job="whydrift",instance="a",monitor="m",attribute="distance"}', values: 1x4}
+    alert_rule_test:
+      - alertname: WhydriftDrift
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {job: whydrift, monitor: m, attribute: distance, severity: critical}
+            exp_annotations:
+              summary: m has broken; distance is most responsible.
+              runbook: docs/runbook.md#whydriftdrift
+
+  - name: the tuples of a snoozed incident are no high alert rate
+    interval: 1m
+    input_series:
+      - {series: 'whydrift_checked_tuples_total{job="whydrift",instance="a",monitor="m"}', values: 0+100x40}
+      - {series: 'whydrift_nonconforming_tuples_total{job="whydrift",instance="a",monitor="m"}', values: 0+100x40}
+      - {series: 'whydrift_false_alert_budget_ratio{job="whydrift",instance="a",monitor="m"}', values: 0.001x40}
+      - {series: 'whydrift_incident_snooze_end_timestamp_seconds{job="whydrift",instance="a",monitor="m",attribute="distance",severity="critical",kind="scaled"}', values: 7200x40}
+    alert_rule_test:
+      - {alertname: WhydriftAlertRateHigh, eval_time: 40m, exp_alerts: []}
 
   - name: the alert rate is that of all replicas, and a few alerts on a slow topic are no rate
     interval: 1m
@@ -117,7 +191,7 @@ tests:
         exp_alerts:
           - exp_labels: {job: whydrift, monitor: m, severity: warning}
             exp_annotations:
-              summary: The reference of m is stuck at 25%, so no incident can open.
+              summary: The reference of m is stuck at 25%, so drift gives no warning.
               runbook: docs/runbook.md#whydriftwarmupstuck
 
   - name: an output that fails every five minutes fires, and a single failure does not

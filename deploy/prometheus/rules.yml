@@ -23,29 +23,42 @@ groups:
       - record: monitor:whydrift_reference_progress_ratio:max
         expr: max by (namespace, job, monitor) (whydrift_reference_progress_ratio)
 
-      # Nobody reports the drift during a restart or a change of merging replica. The last value
-      # is kept for up to ten minutes then, so that one incident pages once.
+      # The incidents that are not snoozed. Nobody reports them during a restart or a change of
+      # merging replica. The last value is kept for up to ten minutes then, so that one incident
+      # pages once, and one that is snoozed stays quiet.
       - record: monitor_attribute:whydrift_incident_info:held
         expr: |
-          max by (namespace, job, monitor, attribute) (whydrift_incident_info)
+          max by (namespace, job, monitor, attribute, severity, kind) (
+            whydrift_incident_info unless whydrift_incident_snooze_end_timestamp_seconds > time()
+          )
           or (
             monitor_attribute:whydrift_incident_info:held
             unless on (namespace, job, monitor) whydrift_drift
             and on (namespace, job, monitor) last_over_time(whydrift_drift[10m])
           )
 
+      # An incident pages unless it says that it is a warning, so none is lost for want of a label.
       - alert: WhydriftDrift
-        expr: monitor_attribute:whydrift_incident_info:held
+        expr: monitor_attribute:whydrift_incident_info:held{severity!="warning"}
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.monitor }} has drifted; {{ $labels.attribute }} is most responsible."
+          summary: "{{ $labels.monitor }} has broken{{ with $labels.kind }} ({{ . }}){{ end }}{{ with $labels.attribute }}; {{ . }} is most responsible{{ end }}."
           runbook: docs/runbook.md#whydriftdrift
 
+      - alert: WhydriftDriftWarning
+        expr: monitor_attribute:whydrift_incident_info:held{severity="warning"}
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.monitor }} has drifted ({{ $labels.kind }}){{ with $labels.attribute }}; {{ . }} is most responsible{{ end }}."
+          runbook: docs/runbook.md#whydriftdriftwarning
+
+      # Alertmanager holds this back while an incident alerts. A snooze must not let it loose.
       - alert: WhydriftAlertRateHigh
         expr: |
           monitor:whydrift_nonconforming_tuples_per_checked:ratio_rate15m
             > 10 * max by (namespace, job, monitor) (whydrift_false_alert_budget_ratio)
           and sum by (namespace, job, monitor) (increase(whydrift_nonconforming_tuples_total[15m])) >= 10
+          unless on (namespace, job, monitor) whydrift_incident_snooze_end_timestamp_seconds > time()
         for: 15m
         labels: {severity: warning}
         annotations:
@@ -91,7 +104,7 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "The reference of {{ $labels.monitor }} is stuck at {{ $value | humanizePercentage }}, so no incident can open."
+          summary: "The reference of {{ $labels.monitor }} is stuck at {{ $value | humanizePercentage }}, so drift gives no warning."
           runbook: docs/runbook.md#whydriftwarmupstuck
 
       # A webhook waits up to five minutes between attempts.

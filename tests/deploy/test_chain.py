@@ -22,11 +22,12 @@ def test_breaking_distance_pages_with_its_name_and_mending_it_resolves(broker, t
 
     with ExitStack() as stack:
         pager, chat = stack.enter_context(receiving()), stack.enter_context(receiving())
+        hook = {"type": "webhook", "url": f"{chat.url}/hush", "form": "slack"}
         monitor = {
             "topic": topic,
             "reference": {"warmup": WARMUP},
             "window": {"size": 1000},
-            "outputs": [{"type": "webhook", "url": f"{chat.url}/hush", "form": "slack"}],
+            "outputs": [hook | {"severity": "critical"}],
         }
         config = {"kafka": {"bootstrap_servers": broker.address}, "monitors": [monitor]}
         send(flights.warmup(), WARMUP)
@@ -43,9 +44,11 @@ def test_breaking_distance_pages_with_its_name_and_mending_it_resolves(broker, t
         send(flights.in_kilometres(), 6000)
         (alert,) = daemon.wait(lambda: paged("firing"))
         assert alert["labels"]["alertname"] == "WhydriftDrift"
-        assert alert["annotations"]["summary"] == (
-            f"{topic} has drifted; distance is most responsible."
+        assert (alert["labels"]["severity"], alert["labels"]["attribute"]) == (
+            "critical",
+            "distance",
         )
+        assert "distance is most responsible" in alert["annotations"]["summary"]
         assert not paged("resolved")
 
         send(flights.steady(), 8000)
@@ -55,8 +58,8 @@ def test_breaking_distance_pages_with_its_name_and_mending_it_resolves(broker, t
         assert daemon.stop() == 0
 
     began, ended = (body["text"] for body in chat.accepted)
-    assert "incident opened" in began
-    assert "most responsible: distance" in began
+    assert "critical incident opened" in began
+    assert "distance" in began
     assert "incident closed" in ended
     assert all(json.loads(line)["message"] for line in daemon.log.splitlines())
     kept = b"".join(path.read_bytes() for path in tmp_path.glob("whydrift-state/*/*"))

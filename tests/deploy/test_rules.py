@@ -1,5 +1,6 @@
 import re
 
+import pytest
 import yaml
 
 from tests.prometheus import DEPLOY, output_of, program
@@ -20,6 +21,16 @@ def test_each_alert_has_a_case_that_fires_and_one_that_does_not():
     tests = yaml.safe_load((FOLDER / "rules.test.yml").read_text())["tests"]
     cases = {(c["alertname"], bool(c["exp_alerts"])) for t in tests for c in t["alert_rule_test"]}
     assert cases == {(name, fires) for name in ALERTS for fires in (True, False)}
+
+
+@pytest.mark.parametrize(
+    ("alert", "receiver"), [("WhydriftDrift", "on-call"), ("WhydriftDriftWarning", "tickets")]
+)
+def test_a_break_is_routed_to_the_pager_and_a_warning_is_not(alert, receiver):
+    program("prometheus-alertmanager")  # Its package brings amtool.
+    labels = [f"alertname={alert}", f"severity={ALERTS[alert]['labels']['severity']}"]
+    command = ["amtool", "config", "routes", "test", "--config.file=alertmanager.yml", *labels]
+    assert output_of(*command, cwd=FOLDER).split() == [receiver]
 
 
 def test_each_alert_points_at_its_own_runbook_entry():
