@@ -1,1 +1,1 @@
-"""ANOVA exemplars: the kernel, the search, and their description."""
+"""ANOVA exemplars: the kernel, the kinds of row that changed, the search, and their description."""

@@ -7,12 +7,16 @@ from typing import Any
 import numpy as np
 
 from whydrift import formatting
-from whydrift.data.arrays import Floats, Ints
+from whydrift.data.arrays import Bools, Floats, Ints
 from whydrift.data.batch import Batch, Column, concat
 from whydrift.data.schema import Schema
 from whydrift.data.values import as_labels, cut, usable_numbers
 from whydrift.events import Exemplar, ExemplarsEvent, Moment, Row
+from whydrift.exemplars.conditions import Conditions
+from whydrift.exemplars.contrast import Contrast
+from whydrift.exemplars.filing import SHARED, file_exemplars
 from whydrift.exemplars.kernel import Space
+from whydrift.exemplars.kinds import find_kinds
 from whydrift.exemplars.search import Problem, anova_exemplars
 from whydrift.privacy.policy import Policy
 from whydrift.privacy.rows import columns_shown, displayed, records
@@ -22,7 +26,7 @@ from whydrift.windows.sample import Sample, merge
 # The kernel matrix grows with the square of this.
 EXEMPLAR_ROWS = 1000
 FEWEST_IN_PROTOTYPE = 20
-_SIDES = {"shared": None, "reference_only": 0, "current_only": 1}
+_SETS = {SHARED: "shared", 0: "reference_only", 1: "current_only"}
 
 
 @dataclass(frozen=True)
@@ -60,36 +64,41 @@ def describe_exemplars(
     sides = [merge([Sample.of(rows)], EXEMPLAR_ROWS).rows for rows in samples]
     schema, count = space.schema, settings.exemplars.count
     mute = schema.among(settings.attributes.mute)
-    points = [space.embed(schema.encode(rows, mute)) for rows in sides]
-    problem = Problem.of(*points)
-    old, new = map(set, anova_exemplars(problem, count, penalty / count))
-    groups = [sorted(old & new), sorted(old - new), sorted(new - old)]
-    chosen = np.array([row for group in groups for row in group], int)
-    kinds = [kind for kind, group in zip(_SIDES, groups, strict=True) for _ in group]
+    everything, split = concat(sides), len(sides[0])
+    table = schema.encode(everything, mute)
+    points = space.embed(table)
+    # Some kind has grown and some has shrunk, so neither side has more than `count` to show.
+    kinds = find_kinds(Conditions.of(schema, everything, table, split), split, count + 1)
+    problem = Problem.of(points[:split], points[split:])
+    mmd2 = formatting.digits(_mmd2(problem))
+    if len(kinds) > 1:
+        problem = problem.separated(kinds.of_row)
+    filing = file_exemplars(problem, kinds, anova_exemplars(problem, count, penalty / count))
 
-    # Identical exemplars divide their rows evenly.
-    nearness = problem.kernel[chosen]
-    cells = nearness >= nearness.max(axis=0) - 1e-5
-    weight = cells / cells.sum(axis=0)
-    both, everything = np.vstack(points), concat(sides)
-    rows = everything.take(chosen) if policy.shows_rows else None
+    places = np.lexsort((filing.rows, filing.side))
+    rows = everything.take(filing.rows[places]) if policy.shows_rows else None
     details = [] if rows is None else _real(schema, rows, settings, policy)
-    sets: dict[str, list[Exemplar]] = {kind: [] for kind in _SIDES}
-    for place, (row, kind) in enumerate(zip(chosen.tolist(), kinds, strict=True)):
+    contrast = Contrast(space, points, split, kinds)
+    sets: dict[str, list[Exemplar]] = {name: [] for name in _SETS.values()}
+    for number, place in enumerate(places):
+        row, side = int(filing.rows[place]), int(filing.side[place])
+        distinguishing = contrast.distinguishing(row, side)
         if rows is None:
-            size = max(int(cells[place].sum()), FEWEST_IN_PROTOTYPE)
-            near = np.argsort(-(nearness[place] + 10 * cells[place]), kind="stable")[:size]
+            near = _to_average(problem.kernel[row], filing.cells[place])
             average = _prototype(schema, everything.take(near), policy)
+            if (kinds.of_row[near] != kinds.of_row[row]).any():
+                # Too few are of its kind. Blended with others, they would show what never came.
+                average |= dict.fromkeys(average.keys() & distinguishing)
             details.append({"averaged": len(near), "values": average})
         exemplar = Exemplar(
-            side="reference" if row < problem.split else "current",
-            distinguishing=_distinguishing(space, both, problem.split, row, _SIDES[kind]),
-            reference_share=round(float(weight[place, : problem.split].mean()), 4),
-            current_share=round(float(weight[place, problem.split :].mean()), 4),
-            **details[place],
+            side="reference" if row < split else "current",
+            distinguishing=distinguishing,
+            reference_share=round(float(filing.shares[0, place]), 4),
+            current_share=round(float(filing.shares[1, place]), 4),
+            **details[number],
         )
-        sets[kind].append(exemplar)
-    return Description(sets, formatting.digits(_mmd2(problem)), rows)
+        sets[_SETS[side]].append(exemplar)
+    return Description(sets, mmd2, rows)
 
 
 def _mmd2(problem: Problem) -> float:
@@ -113,6 +122,11 @@ def _real(
     ]
 
 
+def _to_average(nearness: Floats, cell: Bools) -> Ints:
+    """The rows that an exemplar stands for, and the next nearest if those are too few."""
+    return np.lexsort((-nearness, ~cell))[: max(int(cell.sum()), FEWEST_IN_PROTOTYPE)]
+
+
 def _prototype(schema: Schema, rows: Batch, policy: Policy) -> Row:
     """Averages, each of which at least FEWEST_IN_PROTOTYPE rows stand behind."""
     values: Row = dict.fromkeys(filter(policy.shows, schema.attributes))
@@ -129,24 +143,3 @@ def _prototype(schema: Schema, rows: Batch, policy: Policy) -> Row:
                 bounds = np.quantile(numbers, [0.1, 0.9])
                 values[name] = formatting.digits(np.clip(numbers, *bounds).mean(), 6)
     return values
-
-
-def _distinguishing(
-    space: Space, points: Floats, split: int, row: int, side: int | None
-) -> list[str]:
-    """Where its values are clearly commoner on its own side; failing that, where they are rare."""
-    owner, count = space.owner, len(space.schema.attributes)
-    order = np.argsort(owner, kind="stable")
-    starts: Ints = np.searchsorted(owner[order], np.arange(count))
-    squares = np.add.reduceat(np.square(points - points[row])[:, order], starts, axis=1)
-    alike = np.exp(-2 * squares / space.stretch**2)
-    score = np.zeros(count)
-    if side is not None:
-        own, other = (alike[split:], alike[:split]) if side else (alike[:split], alike[split:])
-        error = np.sqrt(own.var(axis=0) / len(own) + other.var(axis=0) / len(other)) + 1e-9
-        score = (own.mean(axis=0) - other.mean(axis=0)) / error
-        score[score < 3] = 0
-    if not score.any():
-        score = -np.log(np.minimum(alike.mean(axis=0), 1))
-    best = np.argsort(-score.round(4), kind="stable")[:3]
-    return [space.schema.attributes[i] for i in best if score[i] > max(score.max() / 2, 1e-6)]

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from whydrift.data.arrays import Floats
+from whydrift.data.arrays import Floats, Ints
 from whydrift.exemplars.kernel import gram
 
 RESTARTS = 5
@@ -32,6 +32,18 @@ class Problem:
         kernel = gram(points, points)
         sides = kernel[: len(x)], kernel[len(x) :]
         return cls(kernel, np.stack([side.mean(axis=0, dtype=float) for side in sides]), len(x))
+
+    def separated(self, kinds: Ints) -> "Problem":
+        """With rows of different kinds (n,) wholly unlike. It takes this one's kernel over."""
+        kernel, affinity = self.kernel, np.empty_like(self.affinity)
+        for kind in np.unique(kinds):
+            own = (kinds == kind).astype(kernel.dtype)
+            # Row by row, since a mask of the whole would be as large as the kernel.
+            for row in np.flatnonzero(own):
+                kernel[row] *= own
+        for side, rows in enumerate((kernel[: self.split], kernel[self.split :])):
+            affinity[side] = np.ones(len(rows), kernel.dtype) @ rows / len(rows)
+        return Problem(kernel, affinity, self.split)
 
     def misfit(self, side: int, chosen: list[int]) -> float:
         """MMD² between one side and some rows."""
