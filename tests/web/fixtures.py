@@ -2,6 +2,7 @@
 
 import csv
 import json
+import time
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import cache
@@ -10,9 +11,11 @@ from itertools import islice
 import numpy as np
 import urllib3
 
+from tests.outputs import samples
 from whydrift.decode.frames import from_frame
 from whydrift.demo.flights import Flights
 from whydrift.engine.monitor import Monitor
+from whydrift.engine.status import OpenIncident
 from whydrift.plugins import load_plugin
 from whydrift.runtime.control import Report
 from whydrift.settings.monitor import MonitorSettings
@@ -63,6 +66,7 @@ class FedMonitors:
 
     def __init__(self, **monitors):
         self.monitors, self._reports, self._subscribers = {}, {}, []
+        self._following = set()
         self.now = 1_800_000_000.0
         for name, keys in monitors.items():
             usual = {"name": name, "reference": {"warmup": WARMUP}, "window": {"size": 500}}
@@ -79,7 +83,9 @@ class FedMonitors:
             self.publish(name, self.monitors[name].process(batch))
 
     def publish(self, name, events):
-        self._reports[name] = Report(self.monitors[name].status())
+        monitor, merging = self.monitors[name], name not in self._following
+        status = monitor.status() if merging else monitor.scorer.status()
+        self._reports[name] = Report(status, merging=merging)
         for subscriber in self._subscribers:
             subscriber(name, events)
         return events
@@ -93,17 +99,25 @@ class FedMonitors:
     def subscribe(self, subscriber):
         self._subscribers.append(subscriber)
 
-    def accept(self, name):
-        return self.publish(name, self.monitors[name].accept())
-
-    def rollback(self, name):
-        return self.publish(name, self.monitors[name].rollback())
+    def change(self, name, change):
+        return self.publish(name, self.monitors[name].change(change, time.time()))
 
     def export_reference(self, name):
         return self.monitors[name].export_reference()
 
-    def import_reference(self, name, data):
-        return self.publish(name, self.monitors[name].import_reference(data))
+    def open(self, name):
+        return [each.event for each in self.report(name).status.incidents]
+
+    def pretend(self, name, **fields):
+        """Shows an incident that blames no attribute, until the monitor next says anything."""
+        usual = {"severity": "critical", "where": {}, "responsibility": [], "reference": None}
+        incidents = (OpenIncident(samples.incident(1, **usual | fields)),)
+        self._reports[name] = Report(replace(self.report(name).status, incidents=incidents))
+
+    def stand_by(self, name):
+        """As a replica that does not merge: it has a scorer's status, and passes changes on."""
+        self._following.add(name)
+        self.publish(name, [])
 
 
 class Site:
@@ -138,3 +152,36 @@ def break_parcels(fed, name, **keys):
     """A warm-up, some steady windows, and then an incident."""
     fed.feed(name, parcels(0, WARMUP + 1500, **keys))
     fed.feed(name, parcels(1, 2500, broken=True, **keys))
+
+
+def orders(seed, count, *faults):
+    """Faults that have nothing to do with each other: `cents`, `no_rating` and `older`."""
+    random = np.random.default_rng(seed)
+    rows = []
+    for _ in range(count):
+        app = str(random.choice(["v1", "v2", MARKUP]))
+        net = random.uniform(10, 50)
+        row = {"app": app, "net": round(net, 2), "tax": round(net / 5 + random.normal(0, 0.1), 2)}
+        row["total"] = round(row["net"] + row["tax"], 2)
+        row["rating"] = round(random.normal(4, 0.3), 2)
+        row["age"] = round(random.normal(40 + 5 * ("older" in faults), 10), 1)
+        if "cents" in faults and app == MARKUP:
+            row["total"] = round(100 * row["total"])
+        if "no_rating" in faults:
+            row["rating"] = None
+        rows.append(row)
+    return rows
+
+
+def three_incidents(fed, name):
+    """A warning about `age`, and then breaks of `total`, in a subgroup, and of `rating`."""
+    fed.feed(name, orders(0, WARMUP + 3000))
+    faults = ("older", "cents", "no_rating")
+    for count in (1, 2, 3):
+        for seed in range(100 * count, 100 * count + 40):
+            fed.feed(name, orders(seed, 1500, *faults[:count]))
+            if len(fed.open(name)) >= count:
+                break
+    ids = {event.responsibility[0].attribute: event.incident for event in fed.open(name)}
+    assert ids.keys() == {"age", "total", "rating"}
+    return ids

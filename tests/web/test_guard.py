@@ -55,7 +55,8 @@ def test_every_address_of_the_api_refuses_a_request_without_the_token(locked_sit
     asked = [rule for rule in rules if rule.rule.startswith("/api/")]
     assert len(asked) > 10
     for rule in asked:
-        path = rule.build({"key": "parcels", "action": "accept"}, append_unknown=False)[1]
+        steps = {"key": "parcels", "incident": "3f9a1c-1", "action": "accept"}
+        path = rule.build(steps, append_unknown=False)[1]
         method = "POST" if "POST" in rule.methods else "GET"
         for wrong in (None, "Bearer", f"Bearer {TOKEN[:-1]}", f"Basic {TOKEN}", "Bearer é"):
             response = locked_site.ask(method, path[8:], headers={"Authorization": wrong})

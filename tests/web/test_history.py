@@ -1,24 +1,22 @@
 import random
 
 import pytest
+from msgspec import structs
 
 from tests.outputs import samples
-from whydrift.web.history import (
-    INCIDENTS_WITH_ROWS,
-    MOST_INCIDENTS,
-    MOST_TUPLES,
-    RECENT_STEPS,
-    History,
-)
+from whydrift.engine.status import OpenIncident, Status, Totals
+from whydrift.privacy.policy import Policy, Secrets
+from whydrift.web.history import CLOSED_WITH_ROWS, RECENT_STEPS, History
 from whydrift.web.timeline import MOST_POINTS
+from whydrift.web.worst_tuples import MOST_TUPLES
 
 
 def blame(attribute):
     return [{"attribute": attribute, "share": 1.0}]
 
 
-def alert(violation, attribute="a"):
-    return samples.alert(violation=violation, responsibility=blame(attribute))
+def alert(violation, attribute="a", **more):
+    return samples.alert(violation=violation, responsibility=blame(attribute), **more)
 
 
 def window(number, drift=False):
@@ -26,26 +24,42 @@ def window(number, drift=False):
     return samples.window(number, **fields)
 
 
-def incident(number, state):
-    onset = {"tuples_seen": 0, "timestamp": None}
-    return samples.incident(number, state=state, onset=onset, responsibility=blame("a"))
+def opened(number, attribute="a", **more):
+    fields = {"onset": {"tuples_seen": 0, "timestamp": None}, "where": {}, "evidence": {}}
+    fields |= {"severity": "critical", "kind": "scaled", "responsibility": blame(attribute)}
+    return samples.incident(number, **fields | more)
+
+
+def closed(event):
+    return structs.replace(event, state="closed", resolution="recovered", ended=event.onset)
+
+
+def status(*events, **more):
+    still = tuple(OpenIncident(event) for event in events if event.state == "opened")
+    over = tuple(event for event in events if event.state == "closed")
+    fields = {"policy": Policy(), "incidents": still, "closed": over} | more
+    return Status("flights", Totals(), None, false_alert_rate=0.001, progress=1, **fields)
+
+
+def violations(tuples):
+    return [event.violation for event in tuples]
 
 
 @pytest.mark.parametrize("whole_stream", [False, True])
 def test_the_tuples_kept_from_a_storm_are_exactly_the_worst(whole_stream):
     draw, history = random.Random(0), History(whole_stream)
     steps = [[draw.random() for _ in range(draw.randrange(2000))] for _ in range(2 * RECENT_STEPS)]
-    for number, violations in enumerate(steps):
-        history.add([*map(alert, violations), window(number)])
+    for number, step in enumerate(steps):
+        history.add([*map(alert, step), window(number)])
     counted = [v for step in steps[0 if whole_stream else -RECENT_STEPS :] for v in step]
-    kept = [event.violation for event in history.recent_tuples()]
+    kept = violations(history.recent_tuples(status()))
     assert kept == sorted(counted, reverse=True)[:MOST_TUPLES]
 
 
 def test_a_long_timeline_stays_small_and_loses_no_drift():
     history, windows = History(), 20_000
     history.add([window(number, drift=number == 777) for number in range(windows)])
-    points = history.timeline()
+    points = history.timeline(status())
     assert len(points) <= 2 * MOST_POINTS
     assert sum(point.windows for point in points) == windows
     assert [point.windows for point in points[-MOST_POINTS:]] == [1] * MOST_POINTS
@@ -57,22 +71,70 @@ def test_a_long_timeline_stays_small_and_loses_no_drift():
 def test_windows_that_are_judged_again_are_drawn_once():
     history = History()
     history.add([window(number) for number in (1, 2, 3, 4, 3, 4, 5)])
-    assert [point.id for point in history.timeline()] == list("12345")
+    assert [point.id for point in history.timeline(status())] == list("12345")
 
 
-def test_an_incident_shows_its_own_tuples_before_worse_ones_that_are_not_its_doing():
-    history = History()
-    history.add([alert(0.9, "b"), alert(0.5), window(1), incident(1, "opened")])
-    history.add([alert(0.6), window(2)])
-    assert [event.violation for event in history.incidents()[0].tuples] == [0.6, 0.5, 0.9]
+def test_one_incidents_storm_does_not_crowd_out_anothers_tuples():
+    history, events = History(), [opened(1), opened(2, "b")]
+    history.add([alert(0.9, "b"), alert(0.5), window(1), alert(0.4), *events])
+    history.add([*[alert(1, "b")] * 5 * MOST_TUPLES, alert(0.6), alert(0.7, "c")])
+    slight, storm = history.incidents(status(*events))
+    assert violations(slight.tuples) == [0.6, 0.5, 0.4]
+    assert violations(storm.tuples) == [1] * MOST_TUPLES
 
 
-def test_only_the_latest_incidents_are_kept_and_fewer_with_rows():
-    history = History()
-    for number in range(2 * MOST_INCIDENTS):
-        history.add([incident(number, "opened"), alert(1), window(number)])
-        history.add([incident(number, "closed")])
-    incidents = history.incidents()
-    assert len(incidents) == MOST_INCIDENTS and incidents[0].id == str(2 * MOST_INCIDENTS - 1)
-    assert all(held.closed for held in incidents)
-    assert sum(bool(held.tuples) for held in incidents) == INCIDENTS_WITH_ROWS
+def test_an_incident_of_a_subgroup_has_no_tuples_from_outside_it():
+    history, event = History(), opened(1, where={"app": "v2"})
+    history.add([event, alert(0.9, values={"app": "v1"}), alert(0.5, values={"app": "v2"})])
+    assert violations(history.incident(status(event), "1").tuples) == [0.5]
+
+
+def test_a_mended_incident_takes_only_its_own_tuples_out_of_the_recent_ones():
+    history, event = History(), opened(1)
+    history.add([event, alert(0.9), alert(0.5, "b"), window(1), alert(0.8), closed(event)])
+    assert violations(history.recent_tuples(status())) == [0.5]
+
+
+@pytest.mark.parametrize("kind", ["volume", "duplicates"])
+def test_an_incident_that_blames_no_attribute_has_no_tuples(kind):
+    history, event = History(), opened(1, kind=kind, responsibility=[])
+    history.add([alert(0.5), window(1), event, alert(0.5), window(2)])
+    history.observe(status(event, window=window(2)))
+    (held,) = history.incidents(status(event))
+    assert (held.event.kind, held.tuples) == (kind, [])
+
+
+def test_exemplars_go_to_the_incident_that_they_name():
+    history, events = History(), [opened(1), opened(2, "b")]
+    own = structs.replace(samples.exemplars(), incident="2")
+    history.add([*events, own, samples.exemplars(), *map(closed, events)])
+    held = {each.id: each.exemplars for each in history.incidents(status(*map(closed, events)))}
+    assert held == {"1": None, "2": own}
+
+
+def test_an_incident_that_spreads_is_shown_as_it_now_stands():
+    history, spread = History(), opened(1, "b", kind="missing")
+    history.add([opened(1), alert(0.5)])
+    history.observe(status(spread))
+    history.add([alert(0.7, "b")])
+    (held,) = history.incidents(status(spread))
+    assert (held.event.kind, violations(held.tuples)) == ("missing", [0.7, 0.5])
+
+
+def test_what_a_later_reference_hides_is_not_shown_though_the_status_still_holds_it():
+    event = opened(1, "carrier", kind="stuck", evidence={"measure": "equal", "value": "secret"})
+    policy = Policy(Secrets(frozenset({"fare"})), telltales=("carrier",))
+    incidents = (OpenIncident(event, samples.exemplars("secret")),)
+    assert "secret" in str(History().incidents(status(incidents=incidents)))
+    assert "secret" not in str(History().incidents(status(incidents=incidents, policy=policy)))
+
+
+def test_every_open_incident_keeps_its_rows_but_only_the_latest_closed_ones_do():
+    history, lasting = History(), opened("lasting", "b")
+    history.add([lasting, alert(1, "b")])
+    events = [opened(number) for number in range(3 * CLOSED_WITH_ROWS)]
+    for event in events:
+        history.add([event, alert(1), closed(event)])
+    held = history.incidents(status(lasting, *map(closed, events)))
+    assert [each.id for each in held] == [each.incident for each in [lasting, *events[::-1]]]
+    assert [each for each in held if each.tuples] == held[: 1 + CLOSED_WITH_ROWS]

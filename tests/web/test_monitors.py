@@ -12,7 +12,7 @@ from whydrift.web.report import Report
 NAMES = ("price", "weight", "depot", "volume")
 VIEWS = ("tuples?k=100", "exemplars?", "reference?", *(f"attribute?name={n}" for n in NAMES))
 SIDES = ("reference", "current", "reference_only", "current_only")
-PRICE = re.compile(r"(?<![\d.])7[01]\d\d\.\d")
+PRICE = re.compile(r"(?<![\d.])7,?[01]\d\d\.\d")
 
 
 @pytest.fixture(scope="module")
@@ -34,8 +34,10 @@ def everything(site, name):
     """All that the API says of a monitor, now and in each incident."""
     outline = site.get(f"monitors/{name}")
     scopes = ["", *(f"&incident={incident['id']}" for incident in outline["incidents"])]
+    paths = ["incidents", *(f"incidents/{incident['id']}" for incident in outline["incidents"])]
+    incidents = [site.get(f"monitors/{name}/{path}") for path in paths]
     views = [site.get(f"monitors/{name}/{view}{scope}") for view in VIEWS for scope in scopes]
-    return json.dumps([outline, *views], ensure_ascii=False)
+    return json.dumps([outline, *incidents, *views], ensure_ascii=False)
 
 
 def test_the_outline_says_what_changed_since_when_and_by_how_much(site):
@@ -122,6 +124,22 @@ def test_values_that_a_reload_makes_sensitive_leave_the_history_too():
         monitor.reconfigure(monitor.settings.model_copy(update=hiding))
         fed.publish("parcels", [])
         assert not PRICE.search(everything(site, "parcels"))
+
+
+@pytest.mark.parametrize("action", ["accept", "rollback"])
+def test_a_reference_is_changed_only_if_it_is_the_one_that_was_seen(action):
+    fed = FedMonitors(parcels={})
+    with serving(fed) as site:
+        break_parcels(fed, "parcels")
+        if action == "rollback":
+            site.post("monitors/parcels/reference/accept")
+        seen = site.get("monitors/parcels")["reference"]["id"]
+        path = f"monitors/parcels/reference/{action}?reference="
+        for other in ("other", ""):
+            refused = site.ask("POST", path + other)
+            assert refused.status == 422 and seen in refused.json()["error"]
+        assert site.post(path + seen)["reference"] != seen
+        assert site.ask("POST", path + seen).status == 422
 
 
 def test_a_closed_incident_keeps_its_own_evidence():

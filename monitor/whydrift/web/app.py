@@ -31,6 +31,8 @@ class _Json(DefaultJSONProvider):
 def create_app(settings: UiSettings, control: Control | None) -> Flask:
     app = Flask(__name__)
     app.json = _Json(app)
+    # A redirect would be the one answer that is not JSON.
+    app.url_map.merge_slashes = False
     protect(app, settings)
     app.register_error_handler(Exception, _refusal)
     app.register_blueprint(Uploads(settings).routes, url_prefix="/api/v1/studies")

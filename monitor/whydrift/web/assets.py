@@ -11,7 +11,7 @@ SCRIPTS = tuple(
     f"{name}.js"
     for name in (
         *("text", "source", "charts", "tables", "evidence"),
-        *("headline", "monitor", "steps", "app"),
+        *("answers", "incidents", "headline", "monitor", "steps", "app"),
     )
 )
 

@@ -1,13 +1,14 @@
-"""The admin API's client, for the `reference` commands."""
+"""The admin API's client, for the `incident` and `reference` commands."""
 
 import json
 import ssl
 from http.client import InvalidURL
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 from whydrift.errors import RunError, UsageError
 from whydrift.http_client import HttpClient, NoReply, Reply
+from whydrift.terminal.text import printable
 
 # Accepting refits the reference before it answers.
 _TIMEOUT = 90.0
@@ -38,13 +39,26 @@ class AdminClient:
         return str(name)
 
     def describe(self, monitor: str) -> Any:
-        return self._json("GET", _path(monitor))
+        return self._json("GET", _path(monitor, "reference"))
 
-    def act(self, monitor: str, action: str, body: bytes | None = None) -> Any:
-        return self._json("POST", f"{_path(monitor)}/{action}", body)
+    def act(
+        self, monitor: str, action: str, body: bytes | None = None, seen: str | None = None
+    ) -> Any:
+        """seen: the id of the reference that must be in use."""
+        return self._json("POST", _path(monitor, "reference", action, reference=seen), body)
 
     def export(self, monitor: str) -> bytes:
-        return self._request("GET", f"{_path(monitor)}/export").body
+        return self._request("GET", _path(monitor, "reference", "export")).body
+
+    def incidents(self, monitor: str) -> Any:
+        return self._json("GET", _path(monitor, "incidents"))
+
+    def incident(self, monitor: str, incident: str) -> Any:
+        return self._json("GET", _path(monitor, "incidents", _checked(incident)))
+
+    def answer(self, monitor: str, incident: str, answer: str, duration: str | None = None) -> Any:
+        path = _path(monitor, "incidents", _checked(incident), answer, duration=duration)
+        return self._json("POST", path)
 
     def _json(self, method: str, path: str, body: bytes | None = None) -> Any:
         return json.loads(self._request(method, path, body).body)
@@ -78,9 +92,18 @@ class AdminClient:
             )
         if response.status != 200:
             raise (UsageError if response.status < 500 else RunError)(
-                json.loads(response.body)["error"]
+                printable(json.loads(response.body)["error"])
             )
 
 
-def _path(monitor: str) -> str:
-    return f"monitors/{quote(monitor, safe='')}/reference"
+def _checked(incident: str) -> str:
+    if not incident or "/" in incident:
+        raise UsageError(f"{incident!r} is no incident's id; `whydrift incident list` gives them")
+    return incident
+
+
+def _path(*steps: str, **query: str | None) -> str:
+    # Arguments that were not UTF-8 are refused by the daemon, like any other unknown name.
+    path = "/".join(quote(step, safe="", errors="replace") for step in ("monitors", *steps))
+    given = {name: value for name, value in query.items() if value is not None}
+    return f"{path}?{urlencode(given, errors='replace')}" if given else path

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -44,21 +44,17 @@ class Evidence:
     def of(cls, status: Status, tuples: list[TupleEvent], responsibility: list[Share]) -> Self:
         if status.reference is None:
             raise UsageError(f"{status.name} has no reference yet: it is still warming up")
+        # Those of a reference that was replaced would show a change that is no more.
+        current = status.exemplars and status.exemplars.reference == status.reference.id
         return cls(
             status.reference,
             status.window_rows,
             tuples,
             responsibility,
-            status.exemplars,
+            status.exemplars if current else None,
             status.exemplar_rows,
             status.policy,
         )
-
-    def with_exemplars_of(self, status: Status | None) -> Self:
-        """With the exemplars of another moment, or none."""
-        if status is None:
-            return replace(self, exemplars=None, exemplar_rows=None)
-        return replace(self, exemplars=status.exemplars, exemplar_rows=status.exemplar_rows)
 
     @property
     def _least(self) -> int:
@@ -84,8 +80,7 @@ class Evidence:
         return list(dict.fromkeys([*first, *others]))[:MOST_COLUMNS]
 
     def kinds_of_row(self) -> Body:
-        # Those of a reference that was replaced would show a change that is no more.
-        if self.exemplars is None or self.exemplars.reference != self.reference.id:
+        if self.exemplars is None:
             return {"exemplars": None, "columns": [], "map": None}
         # The groups that changed come first, and in each the kind that changed most.
         sets = self.exemplars.sets

@@ -2,51 +2,61 @@
 
 `add` runs on the consumer's thread, so it only files events away. Everything that a reader sees
 is worked out when they ask, on their own thread.
+
+The status alone says which incidents there are, since it outlives a restart and follows a move
+to another replica. The history adds the rows that show each of them.
 """
 
 import threading
 from collections import deque
-from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from itertools import chain
 
+from msgspec import UNSET, structs
+
 from whydrift.checks.tuples import worst
+from whydrift.data.batch import Batch
 from whydrift.engine.status import Status
-from whydrift.events import AnyEvent, IncidentEvent, ReferenceEvent, TupleEvent, WindowEvent
+from whydrift.events import (
+    AnyEvent,
+    ExemplarsEvent,
+    IncidentEvent,
+    ReferenceEvent,
+    TupleEvent,
+    WindowEvent,
+)
 from whydrift.privacy.policy import Policy
+from whydrift.privacy.redaction import told
+from whydrift.web.incident_rows import IncidentRows, blamed, explains
 from whydrift.web.timeline import Point, Timeline
+from whydrift.web.worst_tuples import MOST_TUPLES, WorstTuples
 
-MOST_TUPLES = 100
 RECENT_STEPS = 20
-MOST_INCIDENTS = 50
-# Only the latest incidents keep rows, which are what takes the memory.
-INCIDENTS_WITH_ROWS = 10
-
-
-def telling(tuples: Iterable[TupleEvent], incident: IncidentEvent) -> list[TupleEvent]:
-    """The worst of those that blame what the incident blames, ahead of the stream's usual few."""
-    shares = incident.responsibility
-    blamed = {entry.attribute for entry in shares if entry.share >= shares[0].share / 4}
-    groups: dict[bool, list[TupleEvent]] = {True: [], False: []}
-    for event in tuples:
-        groups[event.responsibility[0].attribute in blamed].append(event)
-    return (worst(groups[True], MOST_TUPLES) + worst(groups[False], MOST_TUPLES))[:MOST_TUPLES]
+MOST_CLOSED = 100
+# Of the closed incidents only the latest keep rows, which are what takes the memory.
+CLOSED_WITH_ROWS = 10
 
 
 @dataclass(frozen=True)
 class IncidentRecord:
-    opened: IncidentEvent
+    """event: what it is about, with the sentence that says so.
+
+    opened: None if it opened and closed before this history began.
+    """
+
+    event: IncidentEvent
+    opened: IncidentEvent | None = None
     closed: IncidentEvent | None = None
+    snoozed_until: float | None = None
     peak_alert_ratio: float = 0.0
     tuples: list[TupleEvent] = field(default_factory=list)
     status: Status | None = None
-    """The monitor at the incident's worst window: its rows, and the reference that they broke."""
-    with_exemplars: Status | None = None
-    """The monitor when it had the incident's most telling exemplars."""
+    exemplars: ExemplarsEvent | None = None
+    exemplar_rows: Batch | None = None
 
     @property
     def id(self) -> str:
-        return self.opened.incident
+        return self.event.incident
 
 
 class History:
@@ -59,132 +69,172 @@ class History:
         self._ever: list[TupleEvent] | None = [] if whole_stream else None
         self._lock = threading.Lock()
         self._timeline = Timeline()
-        self._incidents: list[IncidentRecord] = []
+        self._open: dict[str, IncidentRows] = {}
+        self._closed: dict[str, IncidentRows] = {}
+        # Each open incident ranks its own tuples, or one's storm would crowd out another's.
+        self._blaming: dict[str, list[IncidentRows]] = {}
         # The worst tuples of the step in hand, and of the latest steps by where each ended.
-        self._step: list[TupleEvent] = []
+        self._step = WorstTuples()
         self._steps: deque[tuple[int, list[TupleEvent]]] = deque(maxlen=RECENT_STEPS)
-        self._floor = -1.0
         self._policy: Policy | None = None
 
     def add(self, events: list[AnyEvent]) -> None:
         with self._lock:
             for event in events:
                 match event:
-                    # In a storm nearly every alert ends here, after one comparison.
-                    case TupleEvent() if event.violation > self._floor:
-                        self._add_tuple(event)
+                    case TupleEvent():
+                        # In a storm nearly every alert ends here, after a comparison or two.
+                        if event.violation > self._step.floor:
+                            self._step.add(event)
+                        for rows in self._blaming.get(event.responsibility[0].attribute, ()):
+                            if event.violation > rows.tuples.floor and explains(rows.opened, event):
+                                rows.tuples.add(event)
                     case WindowEvent():
                         self._add_window(event)
+                    case IncidentEvent() if event.state == "opened":
+                        self._follow(event)
                     case IncidentEvent():
-                        self._add_incident(event)
+                        self._close(event.incident, event.resolution == "recovered")
+                    case ExemplarsEvent() if own := self._find(event.incident or ""):
+                        own.exemplars, own.exemplar_rows = event, None
                     case ReferenceEvent() if event.action != "learned":
                         self._forget_tuples()
 
     def observe(self, status: Status) -> None:
-        """Keeps the rows of the open incident's worst window and of its exemplars."""
+        """Call with the status that follows the events that were added."""
         with self._lock:
             self._follow_privacy(status)
-            if status.incident is None:
-                return
-            # After a restart, the open incident's event was another process's.
-            self._add_incident(status.incident)
-            held = self._open()
-            if held is None or held.id != status.incident.incident:
-                return
-            if held.status is None or _severity(status) > _severity(held.status):
-                held = replace(held, status=status)
-            if _contrast(status, held) > _contrast(held.with_exemplars, held):
-                held = replace(held, with_exemplars=status)
-            self._incidents[-1] = held
+            # Another process may have opened or closed these, and an open one's event may change.
+            for key in self._open.keys() - {each.event.incident for each in status.incidents}:
+                self._close(key, recovered=False)
+            for each in status.incidents:
+                rows = self._follow(each.event)
+                rows.exemplars = rows.exemplars or each.exemplars
+                rows.observe(status)
 
-    def timeline(self) -> list[Point]:
+    def timeline(self, status: Status) -> list[Point]:
         with self._lock:
+            self._follow_privacy(status)
             return self._timeline.points()
 
-    def incidents(self) -> list[IncidentRecord]:
-        """Newest first."""
-        with self._lock:
-            return self._incidents[::-1]
+    def open_incidents(self, status: Status) -> list[IncidentRecord]:
+        """The critical ones first, and then the newest."""
+        records = []
+        for each in status.incidents:
+            held = self._record(each.event, status, each.exemplars)
+            records.append(replace(held, opened=held.event, snoozed_until=each.snoozed_until))
+        return records
 
-    def recent_tuples(self) -> list[TupleEvent]:
+    def closed_incidents(self, status: Status) -> list[IncidentRecord]:
+        """The latest to close first."""
+        return [replace(self._record(each, status), closed=each) for each in status.closed[::-1]]
+
+    def incidents(self, status: Status) -> list[IncidentRecord]:
+        return self.open_incidents(status) + self.closed_incidents(status)
+
+    def incident(self, status: Status, key: str) -> IncidentRecord | None:
+        return next((each for each in self.incidents(status) if each.id == key), None)
+
+    def recent_tuples(self, status: Status) -> list[TupleEvent]:
         with self._lock:
+            self._follow_privacy(status)
             earlier = self._ever or [t for _, tuples in reversed(self._steps) for t in tuples]
-            candidates = self._step + earlier
+            candidates = self._step.ranked() + earlier
         return worst(candidates, MOST_TUPLES)
+
+    def _record(
+        self, event: IncidentEvent, status: Status, exemplars: ExemplarsEvent | None = None
+    ) -> IncidentRecord:
+        # The sentence of a `closed` event says only how it ended.
+        event = told(structs.replace(event, resolution=UNSET), status.policy)
+        with self._lock:
+            self._follow_privacy(status)
+            if (rows := self._find(event.incident)) is None:
+                return IncidentRecord(event, exemplars=_if_shown(exemplars, status.policy))
+            return IncidentRecord(
+                event,
+                rows.opened,
+                peak_alert_ratio=rows.peak_alert_ratio,
+                tuples=rows.tuples.ranked(),
+                status=rows.status,
+                exemplars=_if_shown(rows.exemplars or exemplars, status.policy),
+                exemplar_rows=rows.exemplar_rows,
+            )
 
     def _follow_privacy(self, status: Status) -> None:
         """What was kept before a reload hid more values may hold them, even in a formula."""
         old, self._policy = self._policy or status.policy, status.policy
         if status.policy.hides_more_than(old):
             self._forget_tuples()
-            self._incidents, self._timeline = [], Timeline()
-            self._ever = self._ever and []
-
-    def _open(self) -> IncidentRecord | None:
-        latest = self._incidents[-1] if self._incidents else None
-        return latest if latest and latest.closed is None else None
-
-    def _add_tuple(self, event: TupleEvent) -> None:
-        self._step.append(event)
-        if len(self._step) >= 2 * MOST_TUPLES:
-            self._step = worst(self._step, MOST_TUPLES)
-            self._floor = self._step[-1].violation
+            self._open, self._closed, self._blaming = {}, {}, {}
+            self._timeline, self._ever = Timeline(), self._ever and []
 
     def _forget_tuples(self) -> None:
         self._steps.clear()
-        self._step, self._floor = [], -1.0
+        self._step = WorstTuples()
 
     def _add_window(self, event: WindowEvent) -> None:
         self._timeline.add(event)
-        tuples = worst(self._step, MOST_TUPLES)
+        tuples, self._step = self._step.ranked(), WorstTuples()
         self._steps.append((event.tuples_seen, tuples))
-        self._step, self._floor = [], -1.0
         if self._ever is not None:
             self._ever = worst(self._ever + tuples, MOST_TUPLES)
-        if held := self._open():
-            self._incidents[-1] = replace(
-                held,
-                tuples=telling(held.tuples + tuples, held.opened),
-                peak_alert_ratio=max(held.peak_alert_ratio, event.alert_ratio),
-            )
+        for rows in self._open.values():
+            rows.peak_alert_ratio = max(rows.peak_alert_ratio, event.alert_ratio)
 
-    def _add_incident(self, event: IncidentEvent) -> None:
-        if all(held.id != event.incident for held in self._incidents):
-            self._begin(event)
-        for place, held in enumerate(self._incidents):
-            if held.id == event.incident and event.state == "closed":
-                self._incidents[place] = replace(held, closed=event)
-                self._forget_tuples()
+    def _find(self, key: str) -> IncidentRows | None:
+        return self._open.get(key) or self._closed.get(key)
 
-    def _begin(self, event: IncidentEvent) -> None:
+    def _follow(self, event: IncidentEvent) -> IncidentRows:
+        key = event.incident
+        rows = self._open.get(key)
+        if rows is None or rows.opened != event:
+            # A monitor that goes back to its checkpoint may have a closed incident open again.
+            rows = self._open[key] = rows or self._closed.pop(key, None) or self._begin(event)
+            rows.opened = event
+            self._index()
+        return rows
+
+    def _begin(self, event: IncidentEvent) -> IncidentRows:
         onset = event.onset.tuples_seen
         since = [point for point in self._timeline.points() if point.tuples_seen > onset]
         steps = [tuples for end, tuples in self._steps if end > onset]
-        self._incidents.append(
-            IncidentRecord(
-                event,
-                peak_alert_ratio=max((point.alert_ratio for point in since), default=0.0),
-                tuples=telling(chain(*steps), event),
-            )
+        return IncidentRows(
+            event,
+            max((point.alert_ratio for point in since), default=0.0),
+            WorstTuples(t for t in chain(*steps, self._step.ranked()) if explains(event, t)),
         )
-        del self._incidents[:-MOST_INCIDENTS]
-        if len(self._incidents) > INCIDENTS_WITH_ROWS:
-            old = self._incidents[-INCIDENTS_WITH_ROWS - 1]
-            self._incidents[-INCIDENTS_WITH_ROWS - 1] = replace(
-                old, tuples=[], status=None, with_exemplars=None
-            )
+
+    def _close(self, key: str, recovered: bool) -> None:
+        if (rows := self._open.pop(key, None)) is None:
+            return
+        self._closed[key] = rows
+        self._index()
+        for old in list(self._closed)[:-MOST_CLOSED]:
+            del self._closed[old]
+        for old, kept in list(self._closed.items())[:-CLOSED_WITH_ROWS]:
+            self._closed[old] = IncidentRows(kept.opened, kept.peak_alert_ratio)
+        if recovered:
+            self._forget_explained(rows.opened)
+
+    def _forget_explained(self, incident: IncidentEvent) -> None:
+        """What has been mended is no part of how things are now."""
+
+        def others(tuples: list[TupleEvent]) -> list[TupleEvent]:
+            return [each for each in tuples if not explains(incident, each)]
+
+        self._step = WorstTuples(others(self._step.ranked()))
+        self._steps = deque(((end, others(each)) for end, each in self._steps), RECENT_STEPS)
+
+    def _index(self) -> None:
+        self._blaming = {}
+        for rows in self._open.values():
+            for name in blamed(rows.opened):
+                self._blaming.setdefault(name, []).append(rows)
 
 
-def _severity(status: Status) -> float:
-    window = status.window
-    if window is None or not window.drift:
-        return -1.0
-    return window.alert_ratio + (window.mmd2 or 0.0)
-
-
-def _contrast(status: Status | None, incident: IncidentRecord) -> float:
-    """How much the exemplars' window differs, unless they date from before the incident."""
-    exemplars = status.exemplars if status else None
-    if not exemplars or exemplars.tuples_seen <= incident.opened.onset.tuples_seen:
-        return -1.0
-    return exemplars.mmd2
+def _if_shown(exemplars: ExemplarsEvent | None, policy: Policy) -> ExemplarsEvent | None:
+    """An incident's exemplars may date from a reference under which fewer fields were hidden."""
+    rows = chain(*exemplars.sets.values()) if exemplars else ()
+    names = {name for row in rows for part in (row.values, row.display) for name in part or ()}
+    return exemplars if all(map(policy.shows, names)) else None

@@ -1,17 +1,31 @@
-"""The API of a daemon's monitors: what they have seen, and changing their references."""
+"""The API of a daemon's monitors: what they have seen, answers to incidents, and references."""
 
 from flask import Blueprint, Response, request
 from msgspec import to_builtins
-from werkzeug.exceptions import Forbidden, NotFound
+from werkzeug.exceptions import BadRequest, Forbidden, NotFound
 
+from whydrift.commands import (
+    AcceptReference,
+    Answer,
+    AnswerIncident,
+    Change,
+    ImportReference,
+    RollBack,
+)
+from whydrift.data.values import cut
+from whydrift.engine.status import Status
 from whydrift.errors import UsageError
 from whydrift.events import AnyEvent, NoticeEvent, ReferenceEvent
 from whydrift.runtime.control import Control, Report
+from whydrift.settings.section import parse_duration
 from whydrift.settings.ui import UiSettings
 from whydrift.web.evidence import Body, Evidence
 from whydrift.web.history import History
+from whydrift.web.incidents import incident_body, reply
 from whydrift.web.overview import evidence, glance, overview
 from whydrift.web.routes import add_views
+
+_PARTIAL = "this process holds only some of the topic's partitions, so it gives no verdict"
 
 
 class Monitors:
@@ -23,6 +37,10 @@ class Monitors:
         self.routes.get("/<key>")(self._overview)
         self.routes.get("/<key>/reference/export")(self._export)
         self.routes.post("/<key>/reference/<any(accept, rollback, import):action>")(self._change)
+        self.routes.get("/<key>/incidents")(self._incidents)
+        self.routes.get("/<key>/incidents/<incident>")(self._incident)
+        answers = "<any(accept, dismiss, snooze, undo):action>"
+        self.routes.post(f"/<key>/incidents/<incident>/{answers}")(self._answer)
         add_views(self.routes, self._evidence)
 
     def glances(self) -> list[Body]:
@@ -40,13 +58,42 @@ class Monitors:
     def _read(self, name: str) -> tuple[Report, History]:
         if name not in (names := self._control.names()):
             raise NotFound(f"no monitor has that name; there are {', '.join(names)}")
-        report, history = self._control.report(name), self._history(name)
-        history.observe(report.status)
-        return report, history
+        return self._control.report(name), self._history(name)
+
+    def _read_incidents(self, name: str) -> tuple[Status, History]:
+        """An empty list from a process that has no verdict would pass for good news."""
+        report, history = self._read(name)
+        if report.partial:
+            raise UsageError(f"{_PARTIAL} and knows of no incident; set cluster: true")
+        if not report.merging:
+            raise UsageError(
+                f"this replica does not hold the incidents of {name}; ask the one whose metric "
+                "whydrift_merging is 1. Any replica takes an answer to an incident"
+            )
+        return report.status, history
 
     def _overview(self, key: str) -> Body:
         report, history = self._read(key)
         return overview(report.status, history) | _health(report)
+
+    def _incidents(self, key: str) -> Body:
+        status, history = self._read_incidents(key)
+        return {
+            "incidents": [incident_body(held, status.policy) for held in history.incidents(status)]
+        }
+
+    def _incident(self, key: str, incident: str) -> Body:
+        status, history = self._read_incidents(key)
+        if (held := history.incident(status, incident)) is None:
+            raise NotFound(
+                f"no incident has the id {cut(incident)!r}; `whydrift incident list` gives them"
+            )
+        return incident_body(held, status.policy) | {"exemplars": held.exemplars}
+
+    def _answer(self, key: str, incident: str, action: Answer) -> Body:
+        self._read(key)
+        answer = AnswerIncident(incident, action, _snooze_seconds() if action == "snooze" else 0)
+        return reply(answer, self._control.change(key, answer))
 
     def _evidence(self, key: str) -> Evidence:
         report, history = self._read(key)
@@ -63,10 +110,7 @@ class Monitors:
 
     def _change(self, key: str, action: str) -> Body:
         self._read(key)
-        if action == "import":
-            events = self._control.import_reference(key, request.get_data())
-        else:
-            events = (self._control.accept if action == "accept" else self._control.rollback)(key)
+        events = self._control.change(key, _reference_change(action))
         changes = [event for event in events if isinstance(event, ReferenceEvent)]
         if not changes:
             notices = [event.message for event in events if isinstance(event, NoticeEvent)]
@@ -75,10 +119,29 @@ class Monitors:
         return answer
 
 
+def _reference_change(action: str) -> Change:
+    if action == "import":
+        return ImportReference(request.get_data())
+    seen = request.args.get("reference")
+    return AcceptReference(seen) if action == "accept" else RollBack(seen)
+
+
+def _snooze_seconds() -> float:
+    try:
+        return parse_duration(request.args.get("duration", "")).total_seconds()
+    except ValueError as error:
+        raise BadRequest(f"a snooze's duration {error}") from error
+
+
 def _health(report: Report) -> Body:
     problem = report.health.reason or None
     if report.partial:
-        problem = "this process holds only some of the topic's partitions, so it gives no verdict"
+        problem = _PARTIAL
     elif not report.merging and not problem:
-        problem = "another replica gives the verdict; this page shows only its own alerts"
-    return {"lag": report.lag, "last_tuple_time": report.last_tuple_time, "problem": problem}
+        problem = "another replica has the verdict and the incidents; this one has only its alerts"
+    return {
+        "lag": report.lag,
+        "last_tuple_time": report.last_tuple_time,
+        "problem": problem,
+        "merging": report.merging and not report.partial,
+    }

@@ -14,9 +14,10 @@ from whydrift.engine.status import Status
 from whydrift.events import AnyEvent
 from whydrift.web.assets import POLICY, SCRIPTS, STATIC, plotly_script
 from whydrift.web.evidence import Body, Evidence
-from whydrift.web.history import INCIDENTS_WITH_ROWS, MOST_TUPLES, History
+from whydrift.web.history import CLOSED_WITH_ROWS, History
 from whydrift.web.overview import evidence, overview
 from whydrift.web.private import write_private
+from whydrift.web.worst_tuples import MOST_TUPLES
 
 # Each is a histogram and a scatter plot, which are what make the file large.
 _ATTRIBUTES_OF_STREAM = 24
@@ -54,9 +55,9 @@ class Report:
         yield {"path": path, "body": monitor}
         if status.reference is None:
             return
-        whole = Evidence.of(status, history.recent_tuples(), blame)
+        whole = Evidence.of(status, history.recent_tuples(status), blame)
         yield from _view_answers(whole, path, None, _ATTRIBUTES_OF_STREAM)
-        for held in history.incidents()[:INCIDENTS_WITH_ROWS]:
+        for held in history.incidents(status)[: len(status.incidents) + CLOSED_WITH_ROWS]:
             during = evidence(status, history, held.id)
             yield from _view_answers(during, path, held.id, _ATTRIBUTES_OF_INCIDENT)
 

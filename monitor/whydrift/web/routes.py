@@ -7,7 +7,7 @@ from flask import Blueprint, request
 from werkzeug.exceptions import BadRequest
 
 from whydrift.web.evidence import Body, Evidence
-from whydrift.web.history import MOST_TUPLES
+from whydrift.web.worst_tuples import MOST_TUPLES
 
 
 def add_views(routes: Blueprint, evidence: Callable[[str], Evidence]) -> None:

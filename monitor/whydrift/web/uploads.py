@@ -27,8 +27,8 @@ from whydrift.events import TupleEvent
 from whydrift.settings.ui import UiSettings
 from whydrift.study import Study
 from whydrift.web.evidence import Body, Evidence
-from whydrift.web.history import MOST_TUPLES
 from whydrift.web.routes import add_views
+from whydrift.web.worst_tuples import MOST_TUPLES
 from whydrift.windows.history import WINDOW_ROWS
 from whydrift.windows.sample import Sample, merge
 

@@ -91,8 +91,9 @@ function drawTimeline(node, points, incidents) {
     ].join("<br>")),
   });
   const marked = incidents.filter((incident) => incident.onset.tuples_seen <= last.tuples_seen &&
-    (incident.closed ?? last).tuples_seen >= first.tuples_seen);
+    (incident.ended ?? last).tuples_seen >= first.tuples_seen);
   const start = (incident) => place(incident.onset.tuples_seen > first.tuples_seen ? incident.onset : first);
+  const tone = (incident) => colour(incident.severity === "critical" ? "blame" : "warming");
   const top = Math.max(0.02, ...points.map((point) => Math.max(point.alert_ratio, point.mean_violation)));
   const strip = 20 * Math.max(names.length, 1);
   const split = strip / (strip + 170);
@@ -124,13 +125,13 @@ function drawTimeline(node, points, incidents) {
     shapes: marked.flatMap((incident) => {
       const frame = { yref: "y domain", y0: 0, y1: 1, x0: start(incident), layer: "below" };
       return [
-        { ...frame, type: "rect", x1: place(incident.closed ?? last), fillcolor: colour("blame"), opacity: 0.1, line: { width: 0 } },
-        { ...frame, type: "line", x1: frame.x0, line: { color: colour("blame"), width: 1.5, dash: "dash" } },
+        { ...frame, type: "rect", x1: place(incident.ended ?? last), fillcolor: tone(incident), opacity: 0.1, line: { width: 0 } },
+        { ...frame, type: "line", x1: frame.x0, line: { color: tone(incident), width: 1.5, dash: "dash" } },
       ];
     }),
     annotations: marked.slice(0, onPhone() ? 1 : 4).map((incident) => ({
-      x: start(incident), yref: "y domain", y: 0.8, xanchor: "right", showarrow: false, text: "incident",
-      textangle: -90, yanchor: "top", font: { color: colour("blame"), size: 11 },
+      x: start(incident), yref: "y domain", y: 0.8, xanchor: "right", showarrow: false, text: incident.severity,
+      textangle: -90, yanchor: "top", font: { color: tone(incident), size: 11 },
     })),
   });
 }

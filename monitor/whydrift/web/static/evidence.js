@@ -30,7 +30,7 @@ function tuplesView() {
     () => get(`${scope.path}/tuples`, { incident: scope.incident, k: k() }),
     (answer) => fill(body, answer.tuples.length
       ? heatMap({ ...answer, tuples: answer.tuples.slice(0, k()) }, scope.live)
-      : empty("No tuple breaks an invariant by itself.")),
+      : empty(scope.incident ? "No non-conforming tuple is held for this incident." : "No tuple breaks an invariant by itself.")),
     (message) => fill(body, empty(message)),
   );
   return { body, input, picker: el("label", {}, "K ", input), show: (next) => { scope = next; return load(); } };
@@ -44,7 +44,7 @@ function tuplesCard() {
   return {
     node: card("", "Top non-conforming tuples", [which, HEAT_HINT], view.picker, view.body),
     show(scope) {
-      fill(which, scope.incident ? "Those behind this incident first. " : REPORT ? "Of the whole stream. " : "Of the latest windows. ");
+      fill(which, scope.incident ? "Those behind this incident. " : REPORT ? "Of the whole stream. " : "Of the latest windows. ");
       return view.show(scope);
     },
   };
@@ -104,8 +104,9 @@ function exemplarsCard() {
   const load = latestOnly(
     () => get(`${scope.path}/exemplars`, { incident: scope.incident }),
     (answer) => {
-      if (!answer.exemplars) return fail("No exemplars yet. They come periodically, and when an incident opens.");
-      fill(when, answer.exemplars.window && ` From the window that ended at ${moment(answer.exemplars)}.`);
+      if (!answer.exemplars) return fail(scope.incident ? "This incident has no exemplars." : "No exemplars yet. They come periodically, and when an incident opens.");
+      fill(when, answer.exemplars.window && ` From the window that ended at ${moment(answer.exemplars)}.`,
+        answer.exemplars.incident && ` From the incident's rows up to ${moment(answer.exemplars)}.`);
       fill(rows, exemplarTable(answer.exemplars, answer.columns, scope.now));
       mapPart.hidden = !answer.map;
       if (answer.map) drawMap(map, answer.map, answer.exemplars, scope.now);

@@ -4,61 +4,40 @@
 const RECENT_WINDOWS = 60;
 const EVIDENCE_EVERY_MS = 4000;
 
-const ENDINGS = { recovered: "Recovered", accepted: "Accepted", rolled_back: "Rolled back", imported: "New reference" };
-const ACTIONS = {
-  accept: ["Accept as the new normal", "Accept",
-    "The current data becomes the reference, and an open incident closes. Do this only if the change is intended. It can be rolled back."],
-  rollback: ["Roll back the reference", "Roll back",
-    "The previous reference is used again. If the stream still differs from it, an incident will open."],
-};
-
-function confirmAction(name, action, done) {
-  const [title, verb, consequence] = ACTIONS[action];
-  const outcome = el("p.error", { role: "alert" });
-  const go = el("button.main", {
-    async onclick() {
-      go.disabled = true;
-      try {
-        await post(`monitors/${encodeURIComponent(name)}/reference/${action}`);
-        dialog.close();
-        done();
-      } catch (error) {
-        fill(outcome, error.message);
-        go.disabled = false;
-      }
-    },
-  }, verb);
-  const cancel = el("button", { autofocus: true, onclick: () => dialog.close() }, "Cancel");
-  const dialog = el("dialog", { "aria-label": title, onclose: () => dialog.remove() },
-    el("div.stack", {}, el("h2", {}, `${title} of ${name}?`), el("p", {}, consequence), outcome, el("div.tools", {}, cancel, go)));
-  document.body.append(dialog);
-  dialog.showModal();
-}
-
 function heroCard(name, incidentId) {
-  const button = (action, label) => el("button", { onclick: () => confirmAction(name, action, () => refresh(true)) }, label);
-  const [accept, rollback] = [button("accept", "Accept as new normal"), button("rollback", "Roll back")];
-  const [label, body] = [el("div.tools"), el("div.stack")];
+  let seen;
+  const button = (action, label) => el("button", { onclick: () => changeReference(name, action, seen) }, label);
+  const [accept, rollback] = [button("accept", "Accept all as new normal"), button("rollback", "Roll back")];
+  const [label, body, facts] = [el("div.tools"), el("div.stack"), el("dl.facts")];
   const actions = el("div.tools.actions", {}, rollback, accept);
-  const node = el("section", { "aria-label": "State" }, el("div.lead", {}, label, actions), body);
+  const receipt = answering(name);
+  const incidents = incidentViews(receipt.ask);
+  const node = el("section", { "aria-label": "State" }, el("div.lead", {}, label, actions), body, receipt.node, incidents.node, facts);
   return {
     node,
-    show(monitor, incident) {
-      const over = incident ? incident.closed : REPORT && monitor.incidents[0]?.closed;
-      const state = over ? "closed" : stateOf(monitor);
-      const [heading, sentence] = incident ? [changed(incident), incident.summary] : headline(monitor);
+    /** `chosen` is the incident that the address names, if it names one. */
+    show(monitor, chosen) {
+      const open = openIncidents(monitor);
+      const over = chosen ? chosen.closed : REPORT && !open.length && monitor.incidents[0]?.closed;
+      const state = over ? "closed" : chosen?.severity ?? stateOf(monitor);
+      const [heading, sentence] = chosen ? [changed(chosen)] : headline(monitor);
+      const others = chosen ? open.filter((each) => each !== chosen) : [];
+      seen = monitor.reference?.id;
       node.className = `card hero ${state}`;
-      actions.hidden = Boolean(REPORT || incident?.closed || !monitor.reference);
+      actions.hidden = Boolean(REPORT || incidentId || !monitor.reference);
       accept.hidden = !monitor.window;
       rollback.hidden = !monitor.can_roll_back;
-      fill(label, pill(state, ENDINGS[over?.resolution]), el("b", {}, monitor.title ?? name),
-        incidentId ? el("a", { href: link(name) }, REPORT ? "Whole stream" : "Back to now")
-          : incident && el("a", { href: link(name, incident.id) }, "Link to this incident"));
+      fill(label, over ? pill(state, chosen && ENDINGS[over.resolution]) : pill(state, open.length ? "Open" : null),
+        el("b", {}, monitor.title ?? name),
+        incidentId && el("a", { href: link(name) }, REPORT ? "Whole stream" : "Back to now"),
+        others.length > 0 && el("span.faint", {}, `${over ? "Open" : "Also open"}: ${severities(others)}`));
       fill(body,
-        el("div", {}, el("h1", {}, heading), el("p", {}, sentence)),
+        el("div", {}, el("h1", {}, heading), sentence && el("p", {}, sentence)),
         monitor.problem && el("p.notice", {}, monitor.problem),
-        warmUp(monitor),
-        el("dl.facts", {}, incident ? incidentFacts(monitor, incident) : monitorFacts(monitor)));
+        warmUp(monitor));
+      incidents.show(monitor, chosen ? [chosen] : open);
+      facts.hidden = !incidents.node.hidden;
+      fill(facts, monitorFacts(monitor));
     },
   };
 }
@@ -72,7 +51,7 @@ function timelineCard(incidentId) {
     last = [monitor, incident];
     const points = monitor.timeline;
     const index = (at) => points.findLastIndex((point) => point.tuples_seen <= at.tuples_seen);
-    const to = incident?.closed ? index(incident.closed) + 12 : points.length;
+    const to = incident?.ended ? index(incident.ended) + 12 : points.length;
     const from = Math.max(0, Math.min(to - RECENT_WINDOWS, incident ? index(incident.onset) - 12 : to));
     toggle.hidden = from === 0 && to >= points.length;
     toggle.setAttribute("aria-pressed", all);
@@ -80,14 +59,6 @@ function timelineCard(incidentId) {
     else blank(chart, "No window has been judged yet.");
   }
   return { node: card(".wide", "Timeline", "Each window's verdict, and below it responsibility by attribute.", toggle, chart), show };
-}
-
-function incidentList(monitor) {
-  if (!monitor.incidents.length) return el("p.faint", {}, REPORT ? "None." : "None since the daemon started.");
-  return el("ul.list.incidents", {}, monitor.incidents.map((incident) => el("li", { title: incident.summary },
-    el("div", {}, el("a", { href: link(monitor.name, incident.id) }, changed(incident)),
-      el("small", {}, `from ${moment(incident.onset)}`, incident.closed && `, for ${between(incident.onset, incident.closed)}`)),
-    incident.closed ? pill("closed", ENDINGS[incident.closed.resolution]) : pill("drifting", "Open"))));
 }
 
 function segmentTable(segments) {
@@ -100,26 +71,25 @@ function segmentTable(segments) {
 }
 
 function monitorPage(name, incidentId) {
-  const path = `monitors/${encodeURIComponent(name)}`;
+  const path = monitorPath(name);
   const [hero, timeline] = [heroCard(name, incidentId), timelineCard(incidentId)];
   const evidence = [attributeCard(), tuplesCard(), exemplarsCard()];
   const reference = referenceCard();
   const [bars, barsHint, incidents, segments] = [el("div"), el("span"), el("div"), el("div.scroll.list")];
   const segmentsCard = card("", "Segments", "Each segment's own verdict in this window.", null, segments);
-  const cards = [
-    timeline.node,
-    el("div.side", {}, card("", "Responsibility", barsHint, null, bars), card("", "Incidents", null, null, incidents)),
-    segmentsCard, ...evidence.map(({ node }) => node), reference.node,
-  ];
+  const [barsCard, incidentsCard] = [card("", "Responsibility", barsHint, null, bars), card("", "Incidents", null, null, incidents)];
+  const subject = el("p.subject.faint");
+  const learned = [timeline.node, barsCard, segmentsCard, subject, ...evidence.map(({ node }) => node), reference.node];
+  const cards = [timeline.node, el("div.side", {}, barsCard, incidentsCard), ...learned.slice(2)];
   let drawn = { at: 0 };
 
   async function showEvidence(monitor, incident, forced) {
     // Between verdicts the evidence is slow to change, and it should hold still while it is read.
-    const subject = `${incident?.id} ${monitor.reference.id} ${monitor.phase}`;
+    const about = `${incident?.id} ${monitor.reference.id} ${monitor.phase}`;
     const version = incident?.closed ? "over" : `${monitor.window?.id} ${monitor.alerts} ${monitor.exemplars}`;
     const due = version !== drawn.version && Date.now() - drawn.at > EVIDENCE_EVERY_MS;
-    if (!forced && subject === drawn.subject && !due) return;
-    drawn = { subject, version, at: Date.now() };
+    if (!forced && about === drawn.about && !due) return;
+    drawn = { about, version, at: Date.now() };
     const now = incident?.closed ? "Incident" : REPORT && !incident ? "Last window" : "Now";
     const scope = { path, incident: incident?.id, live: !REPORT, now };
     await Promise.all([...evidence, reference].map((part) => part.show(scope)));
@@ -132,24 +102,28 @@ function monitorPage(name, incidentId) {
       const wanted = incidentId ?? (REPORT ? null : monitor.incident?.id);
       const incident = monitor.incidents.find(({ id }) => id === wanted);
       if (incidentId && !incident) {
-        fill(VIEW, card(".door", "This incident is no longer held", "The page keeps recent incidents, until the daemon stops. Its events are in your outputs.",
+        fill(VIEW, card(".door", "This incident is not held here", monitor.merging === false ? monitor.problem : "A monitor keeps only its latest incidents. Its events are in your outputs.",
           null, el("a", { href: link(name) }, `See ${name} as it is now`)));
         return;
       }
       if (!hero.node.isConnected) VIEW.replaceChildren(hero.node, ...cards);
       document.title = `${STATES[stateOf(monitor)].join(" ")} · ${monitor.title ?? name} · whydrift`;
-      hero.show(monitor, incident ?? monitor.incident);
-      for (const node of cards) node.hidden = !monitor.reference;
+      hero.show(monitor, incidentId && incident);
+      for (const node of learned) node.hidden = !monitor.reference;
+      incidentsCard.hidden = !monitor.reference && !monitor.incidents.length;
+      fill(incidents, incidentList(monitor));
       if (!monitor.reference) return;
+      const oneOfSeveral = incident && !incidentId && monitor.open_incidents.length > 1;
+      subject.hidden = !oneOfSeveral;
+      fill(subject, oneOfSeveral && ["The rows below are those of the first incident: ", el("b", {}, changed(incident)), ". Each of the others links to its own."]);
       timeline.show(monitor, incident);
       const { responsibility } = incident ?? monitor;
-      fill(barsHint, incident ? "For this incident." : REPORT ? "Over the whole stream." : "Over the latest window.");
+      fill(barsHint, oneOfSeveral ? "For the first incident." : incident ? "For this incident." : REPORT ? "Over the whole stream." : "Over the latest window.");
       if (responsibility.length) drawShares(bars, responsibility.slice(0, 6), Boolean(incident || (REPORT && monitor.incidents.length)));
-      else blank(bars, "Nothing to blame.");
+      else blank(bars, incident ? "No attribute is to blame for this." : "Nothing to blame.");
       const verdicts = (incident?.closed ? null : monitor.window?.segments) ?? [];
       segmentsCard.hidden = !verdicts.length;
       fill(segments, segmentTable(verdicts));
-      fill(incidents, incidentList(monitor));
       await showEvidence(monitor, incident, forced);
     },
   };

@@ -10,6 +10,8 @@ class Refusal extends Error {
   }
 }
 
+const monitorPath = (name) => `monitors/${encodeURIComponent(name)}`;
+
 async function request(path, query = {}, options = {}) {
   const given = Object.entries(query).filter(([, value]) => value != null);
   const token = sessionStorage.getItem("token");

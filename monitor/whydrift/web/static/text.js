@@ -24,12 +24,19 @@ function fill(node, ...children) {
   if (!same) node.replaceChildren(...fresh);
 }
 
+/** Gives `node` exactly these children, and leaves them alone if it has them already. */
+function arrange(node, children) {
+  const same = node.children.length === children.length && children.every((child, index) => node.children[index] === child);
+  if (!same) node.replaceChildren(...children);
+}
+
 function card(kind, title, hint, tools, ...body) {
   const heading = el("div", {}, el("h2", {}, title), el("small", {}, hint));
   const header = el("header", {}, heading, tools && el("div.tools", {}, tools));
   return el(`section.card${kind}`, { "aria-label": title }, header, body);
 }
 
+const fact = (title, value, note) => el("div", {}, el("dt", {}, title), el("dd", {}, value, el("small", {}, note)));
 const empty = (message) => el("p.empty", {}, message);
 const count = (value) => Math.round(value).toLocaleString("en");
 const plural = (value, noun) => `${count(value)} ${noun}${value === 1 ? "" : "s"}`;
@@ -80,7 +87,7 @@ function moment({ timestamp, tuples_seen: tuples }) {
 }
 
 function between(from, to) {
-  if (!from.timestamp || !to.timestamp) return plural(to.tuples_seen - from.tuples_seen, "tuple");
+  if (!from.timestamp || !to.timestamp) return plural(Math.max(0, to.tuples_seen - from.tuples_seen), "tuple");
   return duration((new Date(to.timestamp) - new Date(from.timestamp)) / 1000);
 }
 
@@ -90,6 +97,8 @@ const STATES = {
   provisional: ["◑", "Provisional"],
   steady: ["✓", "Steady"],
   drifting: ["▲", "Drifting"],
+  critical: ["▲", "Critical"],
+  warning: ["◆", "Warning"],
   closed: ["■", "Closed"],
 };
 const sign = (state) => el("span.sign", { "aria-hidden": "true" }, STATES[state][0]);
