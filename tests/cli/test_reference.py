@@ -2,42 +2,22 @@
 
 import json
 import socket
-from contextlib import redirect_stderr, redirect_stdout
-from io import StringIO
-from unittest import mock
 
 import pytest
 import yaml
 
+from tests.cli import program
 from tests.running import read_events, running
 from tests.topics import config_for
 from tests.web.fixtures import TOKEN, WARMUP, FedMonitors, parcels, serving
-from whydrift.cli.app import main
-
-
-def run(*arguments):
-    """The whole program, in this process, which spares a start-up for each command."""
-    argv = ["whydrift", "reference", *map(str, arguments)]
-    with (
-        mock.patch("sys.argv", argv),
-        redirect_stdout(StringIO()) as out,
-        redirect_stderr(StringIO()) as err,
-        pytest.raises(SystemExit) as ended,
-    ):
-        main()
-    return ended.value.code, out.getvalue(), err.getvalue()
 
 
 def succeeded(*arguments):
-    status, out, err = run(*arguments)
-    assert (status, err) == (0, "")
-    return out
+    return program.succeeded("reference", *arguments)
 
 
 def refused(expected, *arguments):
-    status, out, err = run(*arguments)
-    assert (status, out, err.count("\n")) == (expected, "", 1), err
-    return err
+    return program.refused(expected, "reference", *arguments)
 
 
 def test_a_reference_is_shown_exported_accepted_rolled_back_and_imported(broker, topic, tmp_path):
@@ -57,8 +37,11 @@ def test_a_reference_is_shown_exported_accepted_rolled_back_and_imported(broker,
         assert "no earlier reference" in refused(2, "rollback", *url)
 
         broker.produce(topic, [json.dumps(row).encode() for row in parcels(1, 4000, broken=True)])
+        daemon.wait_tuples(WARMUP + 5000)
         daemon.wait(lambda: daemon.metric("whydrift_drift") == 1)
-        assert first not in succeeded("accept", *url)
+        assert first in refused(2, "accept", "--reference", "another", *url)
+        assert first not in succeeded("accept", "--reference", first, *url)
+        refused(2, "rollback", "--reference", first, *url)
         assert daemon.metric("whydrift_drift") == 0
         assert first in succeeded("rollback", *url)
 

@@ -46,7 +46,7 @@ def test_the_summary_says_what_drifted_and_keeps_users_text_as_text(folder):
     result = replay(folder, *FILES, "--report", "out.html")
     assert (result.returncode, result.stderr) == (0, "Wrote out.html\n")
     assert result.stdout.startswith("6,000 tuples, 6,000 checked")
-    assert "1 incident, 1 still open" in result.stdout
+    assert "1 critical incident (1 still open) and " in result.stdout
     assert "1 rejected, the first at row 1,500" in result.stdout
     assert result.stdout.split("Responsibility over the stream\n")[1].startswith("distance")
     assert r"[/red]\x1b[2J" in result.stdout

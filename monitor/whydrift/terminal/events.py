@@ -15,14 +15,17 @@ from whydrift.events import (
     Exemplar,
     ExemplarsEvent,
     IncidentEvent,
+    Moment,
     ReferenceEvent,
     Row,
+    Severity,
     Share,
     TupleEvent,
     WindowEvent,
 )
-from whydrift.terminal.text import apart, printable, shown
+from whydrift.terminal.text import apart, printable, shown, utc, words
 
+COLOURS: dict[Severity, str] = {"critical": "red", "warning": "yellow"}
 _SETS = (
     ("current_only", "appeared", "red"),
     ("reference_only", "vanished", "blue"),
@@ -77,7 +80,7 @@ def shares(responsibility: Sequence[Share], most: int = 5) -> Table:
 
 
 def window(event: WindowEvent) -> Text:
-    verdict = event.verdict.replace("_", " ")
+    verdict = words(event.verdict)
     line = Text.assemble(
         (f"window at {event.tuples_seen:,}  ", "dim"),
         (verdict, "red" if event.drift else "green"),
@@ -94,14 +97,27 @@ def incident(event: IncidentEvent) -> Panel:
     parts: list[RenderableType] = [Text(printable(event.summary))]
     if opened:
         parts.append(shares(event.responsibility))
+    elif event.ended and event.resolution == "recovered":
+        parts.append(Text(f"The stream was last affected at {moment(event.ended)}.", "dim"))
     title = f"Incident {event.state} at tuple {event.tuples_seen:,}"
-    colour = "red" if opened else "green"
-    return Panel(Group(*parts), title=title, title_align="left", border_style=colour)
+    return Panel(
+        Group(*parts),
+        title=f"{title}: {event.severity}, {words(event.kind)}",
+        title_align="left",
+        subtitle=Text(shown(event.incident)),
+        subtitle_align="right",
+        border_style=COLOURS[event.severity] if opened else "green",
+    )
+
+
+def moment(when: Moment) -> str:
+    """Its event time, or its place in a stream that has no time."""
+    return utc(when.timestamp) if when.timestamp else f"tuple {when.tuples_seen:,}"
 
 
 def reference(event: ReferenceEvent) -> Text:
     kind = "Provisional reference" if event.provisional else "Reference"
-    action = event.action.replace("_", " ")
+    action = words(event.action)
     text = Text.assemble((f"{kind} {action}", "bold"), f": {event.size:,} tuples")
     groups: dict[str, list[str]] = {}
     for entry in event.attributes:

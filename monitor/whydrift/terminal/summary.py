@@ -1,5 +1,6 @@
 """What `replay` prints for people: a stream's events, gathered in bounded memory."""
 
+from collections import Counter
 from collections.abc import Iterable
 
 from rich.console import Console
@@ -14,6 +15,7 @@ from whydrift.events import (
     NoticeEvent,
     ReferenceEvent,
     RejectedEvent,
+    Severity,
     Share,
     SummaryEvent,
     TupleEvent,
@@ -24,15 +26,18 @@ from whydrift.terminal.text import counted, printable
 
 _MOST = 10
 _WORST = 5
+_NOUNS: dict[Severity, str] = {"critical": "critical incident", "warning": "warning"}
 
 
 class Summary:
     def __init__(self) -> None:
-        self._windows = self._drifting = self._opened = 0
+        self._windows = self._drifting = 0
+        self._opened: Counter[Severity] = Counter()
         self._reference: ReferenceEvent | None = None
         self._blame: list[Share] = []
         self._worst: list[TupleEvent] = []
-        self._incidents: list[IncidentEvent] = []
+        # The first few of each severity by id, each with its closing.
+        self._incidents: dict[str, list[IncidentEvent]] = {}
         self._notices: list[str] = []
         self._rejections: dict[str, RejectedEvent] = {}
         self._exemplars: ExemplarsEvent | None = None
@@ -45,10 +50,12 @@ class Summary:
                 case WindowEvent():
                     self._windows += 1
                     self._drifting += event.drift
-                case IncidentEvent():
-                    self._opened += event.state == "opened"
-                    if self._opened <= _MOST:
-                        self._incidents.append(event)
+                case IncidentEvent() if event.state == "opened":
+                    self._opened[event.severity] += 1
+                    if self._opened[event.severity] <= _MOST:
+                        self._incidents[event.incident] = [event]
+                case IncidentEvent() if event.incident in self._incidents:
+                    self._incidents[event.incident].append(event)
                 case ExemplarsEvent() if not self._exemplars or event.mmd2 > self._exemplars.mmd2:
                     self._exemplars = event
                 case RejectedEvent():
@@ -77,31 +84,54 @@ class Summary:
             console.print("\nLeast conforming tuples (rows count from 0)", style="bold")
             for event in self._worst:
                 console.print(draw.alert(event, f"row {event.offset:,}"))
-        if self._incidents:
-            console.print("", *map(draw.incident, self._incidents))
-        if (unshown := self._opened - _MOST) > 0:
-            console.print(f"{unshown:,} more incidents; --format json has them all.")
-        if self._exemplars and self._drifting:
-            console.print("\nThe window that differs most from the reference", style="bold")
-            console.print(draw.exemplars(self._exemplars, console.width))
+        self._print_incidents(console, status)
+        if (exemplars := self._exemplars) and (self._drifting or exemplars.incident):
+            title = "The window that differs most from the reference"
+            if exemplars.incident:
+                title = f"The rows of incident {exemplars.incident}, against the reference"
+            console.print(Text(f"\n{title}", "bold"))
+            console.print(draw.exemplars(exemplars, console.width))
+
+    def _print_incidents(self, console: Console, status: Status) -> None:
+        # An incident that has spread since it opened is told as it now stands.
+        latest = {each.event.incident: [each.event] for each in status.incidents}
+        for severity, noun in _NOUNS.items():
+            panels = [
+                draw.incident(event)
+                for key, events in self._incidents.items()
+                if events[0].severity == severity
+                for event in latest.get(key, events)
+            ]
+            if panels:
+                console.print("", *panels)
+            if (unshown := self._opened[severity] - _MOST) > 0:
+                console.print(f"{counted(unshown, f'more {noun}')}; --format json has them all.")
+
+    def _incident_counts(self, status: Status) -> str:
+        still = Counter(each.event.severity for each in status.incidents)
+        return " and ".join(
+            counted(self._opened[severity], noun)
+            + (f" ({still[severity]:,} still open)" if still[severity] else "")
+            for severity, noun in _NOUNS.items()
+        )
 
     def _headline(self, status: Status) -> str:
         totals = status.totals
         read = counted(totals.tuples, "tuple")
+        incidents = f"{self._incident_counts(status)}."
         if not totals.checked:
             return (
                 f"{read}, none checked: too few to learn a reference from and go on to check. "
                 "Give --reference FILE, a longer stream, or a shorter reference.warmup."
-            )
+            ) + (f"\n{incidents}" if self._opened else "")
         lines = [
             f"{read}, {totals.checked:,} checked: {counted(totals.alerts, 'alert')} "
             f"({totals.alerts / totals.checked:.2%}; a steady stream gives up to about "
             f"{status.false_alert_rate:.2%}).",
-            f"Drift in {self._drifting:,} of {counted(self._windows, 'window')}; "
-            f"{counted(self._opened, 'incident')}"
-            + (f", {len(status.incidents)} still open." if status.incidents else ".")
+            f"Drift in {self._drifting:,} of {counted(self._windows, 'window')}."
             if self._windows
             else "They fill no window, so there is no verdict on drift.",
+            incidents,
         ]
         if status.phase == "provisional":
             lines.append(

@@ -37,3 +37,12 @@ def apart(values: list[Any]) -> list[str]:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def words(name: str) -> str:
+    """One of our own names, such as `wrong_type`, as it is said."""
+    return name.replace("_", " ")
+
+
+def utc(timestamp: str) -> str:
+    return f"{timestamp[:10]} {timestamp[11:19]} UTC"

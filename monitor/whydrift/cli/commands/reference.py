@@ -1,38 +1,22 @@
 """`whydrift reference`: a running daemon's idea of normal, through its admin API."""
 
 import json
-import os
-from enum import StrEnum
 from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
+from whydrift.cli.options import Config, Format, Name, Output, Url, connect
 from whydrift.errors import UsageError
 
-if TYPE_CHECKING:
-    from whydrift.web.client import AdminClient
-
-Config = Annotated[
-    Path | None, typer.Option(help="The daemon's YAML file, for ui.listen and ui.token.")
-]
-Url = Annotated[
+Seen = Annotated[
     str | None,
-    typer.Option(
-        help="The daemon's page; its token comes from WHYDRIFT_UI_TOKEN.",
-        show_default="http://127.0.0.1:8797",
-    ),
+    typer.Option("--reference", metavar="ID", help="Refuse, unless this reference is in use."),
 ]
-Name = Annotated[str | None, typer.Option(help="Which monitor, if the daemon has several.")]
 
 commands = typer.Typer(no_args_is_help=True, help="Show or change a running daemon's reference.")
-
-
-class Format(StrEnum):
-    text = "text"
-    json = "json"
 
 
 @commands.command()
@@ -40,10 +24,10 @@ def show(
     monitor: Name = None,
     config: Config = None,
     url: Url = None,
-    output_format: Annotated[Format, typer.Option("--format")] = Format.text,
+    output_format: Output = Format.text,
 ) -> None:
     """Print the learned invariants, and each attribute's role."""
-    client, name = _connect(config, url, monitor)
+    client, name = connect(config, url, monitor)
     reference = client.describe(name)
     if output_format is Format.json:
         print(json.dumps(reference))
@@ -52,17 +36,19 @@ def show(
 
 
 @commands.command()
-def accept(monitor: Name = None, config: Config = None, url: Url = None) -> None:
-    """Make the current data the new normal. An open incident closes. `rollback` undoes it."""
-    client, name = _connect(config, url, monitor)
-    _print_change(name, client.act(name, "accept"))
+def accept(seen: Seen = None, monitor: Name = None, config: Config = None, url: Url = None) -> None:
+    """Learn everything anew from the current data. Open incidents close. `rollback` undoes it."""
+    client, name = connect(config, url, monitor)
+    _print_change(name, client.act(name, "accept", seen=seen))
 
 
 @commands.command()
-def rollback(monitor: Name = None, config: Config = None, url: Url = None) -> None:
+def rollback(
+    seen: Seen = None, monitor: Name = None, config: Config = None, url: Url = None
+) -> None:
     """Go back to the previous reference."""
-    client, name = _connect(config, url, monitor)
-    _print_change(name, client.act(name, "rollback"))
+    client, name = connect(config, url, monitor)
+    _print_change(name, client.act(name, "rollback", seen=seen))
 
 
 @commands.command()
@@ -77,7 +63,7 @@ def export(
 
     if file.exists():
         raise UsageError(f"{file} exists; give another name, or remove it")
-    client, name = _connect(config, url, monitor)
+    client, name = connect(config, url, monitor)
     write_private(file, client.export(name))
     print(f"Wrote the reference of {name} to {file}. It holds a sample of real rows.")
 
@@ -94,27 +80,8 @@ def import_(
         exported = file.read_bytes()
     except OSError as error:
         raise UsageError(f"can't read {file}: {error.strerror}") from error
-    client, name = _connect(config, url, monitor)
+    client, name = connect(config, url, monitor)
     _print_change(name, client.act(name, "import", exported))
-
-
-def _connect(
-    config: Path | None, url: str | None, monitor: str | None
-) -> tuple["AdminClient", str]:
-    from whydrift.settings.addresses import local_url
-    from whydrift.settings.ui import UiSettings
-    from whydrift.web.client import AdminClient
-
-    settings = UiSettings()
-    if config:
-        from whydrift.config.load import load_config
-
-        settings = load_config(config).ui
-    token = settings.token.get_secret_value() if settings.token else None
-    client = AdminClient(
-        url or local_url(*settings.address), token or os.getenv("WHYDRIFT_UI_TOKEN")
-    )
-    return client, client.monitor(monitor)
 
 
 def _heading(name: str, key: str, reference: Any) -> list[str]:

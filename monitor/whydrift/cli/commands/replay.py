@@ -1,15 +1,11 @@
 """`whydrift replay`: the daemon's engine over a file."""
 
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-
-class Format(StrEnum):
-    text = "text"
-    json = "json"
+from whydrift.cli.options import Format
 
 
 def replay(
