@@ -41,14 +41,16 @@ class Calendar:
     habits: dict[str, Floats] = field(default_factory=dict)
     episodes: dict[str, Episode] = field(default_factory=dict)
 
-    def observe(self, effects: dict[str, float], start: float, end: float) -> None:
-        """effects: of the attributes that have drifted between these times."""
+    def observe(
+        self, effects: dict[str, float], astray: set[str], start: float, end: float
+    ) -> None:
+        """effects: each attribute's between these times. astray: those that have not come back."""
         self.began = start if math.isnan(self.began) else self.began
-        self.remember(self.episodes.keys() - effects.keys())
         hours = _hours(start, end)
         for name, effect in effects.items():
             episode = self.episodes.setdefault(name, Episode(start))
             episode.effects[hours] = np.maximum(episode.effects[hours], effect)
+        self.remember(self.episodes.keys() - astray)
 
     def remember(self, names: Collection[str]) -> None:
         """These attributes have come back to the reference."""

@@ -24,8 +24,9 @@ LASTING = 3
 _THROUGHOUT = 0.5
 # A warning is over once its attributes are well back inside their bounds.
 _CALM = 0.75
-# A default window of a busy topic is a minute, and three minutes are not worth a ticket.
-_DEFAULT_HOLD = HOUR
+# A default window of a busy topic is a minute. So that tickets don't come and go, a drift must
+# then last this long, and be gone for this long.
+_DEFAULT_HOLDS = HOUR, DAY
 
 
 @dataclass(eq=False)
@@ -47,10 +48,14 @@ class Pool:
 
 
 class _Survey(NamedTuple):
-    """near: the attributes that are not well inside their bounds. Some of them have `moved`."""
+    """effects: how far each attribute is from the reference.
+
+    near: those that are not well inside their bounds. Some of them have `moved`.
+    """
 
     moved: dict[str, Move]
-    near: dict[str, float]
+    near: set[str]
+    effects: dict[str, float]
 
 
 @dataclass
@@ -73,20 +78,25 @@ class DriftCheck:
         reference, panes = context.reference, history.latest(LASTING, self.settled)
         if reference is None or reference.provisional or not panes:
             return []
-        mute = self._left_out(reference, panes, context)
-        if (survey := self._survey(panes, reference, mute, lasted)) is None:
+        covered = self._covered(reference, panes, context)
+        mute, partial = (
+            covered | reference.schema.among(context.settings.attributes.mute),
+            covered.any(),
+        )
+        if (survey := self._survey(panes, reference, mute, partial, lasted)) is None:
             return []
         start, now = _start(panes), _end(panes[-1])
         if not math.isnan(now.time + start.time):
             self._pool(panes[-1:], reference, mute, now)
-            self.calendar.observe(survey.near, start.time, now.time)
-            usual = {n for n, h in survey.near.items() if self.calendar.excuses(n, h, now.time)}
-            for name in usual:
-                del survey.near[name]
+            self.calendar.observe(survey.effects, survey.near, start.time, now.time)
+            for name in [
+                n for n in survey.near if self.calendar.excuses(n, survey.effects[n], now.time)
+            ]:
+                survey.near.remove(name)
                 survey.moved.pop(name, None)
         self.since = {name: self.since.get(name, start) for name in survey.moved}
-        hold = _DEFAULT_HOLD if context.settings.window.size is None else 0
-        news = self._endings(survey, now, hold)
+        hold, calm = _DEFAULT_HOLDS if context.settings.window.size is None else (0, 0)
+        news = self._endings(survey, now, calm)
         known = {name for each in self.open for name in each.finding.weights}
         ripe = {
             name: move
@@ -97,7 +107,7 @@ class DriftCheck:
             news.append(self._begin(ripe, history, panes, mute, context))
         return news
 
-    def _left_out(self, reference: Reference, panes: list[ClosedPane], context: Context) -> Bools:
+    def _covered(self, reference: Reference, panes: list[ClosedPane], context: Context) -> Bools:
         """What a critical incident covers has been said already."""
         names = {
             name
@@ -111,35 +121,44 @@ class DriftCheck:
             if each.finding.severity == "critical"
             for n in each.finding.weights
         }
-        schema = reference.schema
-        covered = np.isin(schema.attributes, [*names, *context.relearning])
-        return np.asarray(schema.among(context.settings.attributes.mute) | covered)
+        return np.isin(reference.schema.attributes, [*names, *context.relearning])
 
     def _survey(
-        self, panes: list[ClosedPane], reference: Reference, mute: Bools, lasted: dict[int, Floats]
+        self,
+        panes: list[ClosedPane],
+        reference: Reference,
+        mute: Bools,
+        partial: bool,
+        lasted: dict[int, Floats],
     ) -> _Survey | None:
+        """partial: some attributes are left out, which changes what the others are expected to be."""
         verdicts = judge_panes(panes, reference, mute, lasted, 0, LASTING).verdicts
         if not verdicts:
             return None
         names, attribute = reference.schema.attributes, reference.indicators.attribute
-        near: dict[str, float] = {}
+        usable = (
+            ~(reference.indicators.of_kind("under", "over", "misfit") & partial) & ~mute[attribute]
+        )
+        effects, near = np.zeros(len(names)), set[str]()
         offers: dict[str, list[Move]] = {}
         for segment, found in verdicts.items():
-            for index in np.flatnonzero(found.nearness > _CALM).tolist():
-                name = names[attribute[index]]
-                near[name] = max(near.get(name, 0), float(found.effect[index]))
-            for index in np.flatnonzero(
-                _throughout(panes, reference, mute, segment, found)
-            ).tolist():
+            close = usable & (found.nearness > _CALM)
+            near.update(names[index] for index in attribute[close])
+            counted = usable if segment == WHOLE else close
+            np.maximum.at(
+                effects, attribute[counted], np.abs(_h(reference, segment, found.share))[counted]
+            )
+            throughout = usable & _throughout(panes, reference, mute, segment, found)
+            for index in np.flatnonzero(throughout).tolist():
                 move = Move(float(found.effect[index]), index, segment)
                 offers.setdefault(names[attribute[index]], []).append(move)
         moved = {name: _chosen(reference, each, len(verdicts) - 1) for name, each in offers.items()}
         if self._populations[0] != reference.id:
             self._populations = reference.id, stable_populations(reference)
         for name, lost in vanished(self._populations[1], panes).items():
-            if not mute[names.index(name)] and name not in moved:
-                moved[name], near[name] = Move(lost, None, WHOLE), max(near.get(name, 0), lost)
-        return _Survey(moved, near)
+            if not mute[index := names.index(name)] and name not in moved:
+                moved[name], effects[index] = Move(lost, None, WHOLE), max(effects[index], lost)
+        return _Survey(moved, near | moved.keys(), dict(zip(names, effects.tolist(), strict=True)))
 
     def _pool(self, panes: list[ClosedPane], reference: Reference, mute: Bools, now: Point) -> None:
         """An attribute that is like the reference over a whole day or week has only cycled."""
@@ -162,7 +181,7 @@ class DriftCheck:
             names = each.finding.weights.keys()
             if names & survey.moved.keys():
                 each.ended = now
-            elif not names & survey.near.keys() and now.seconds_since(each.ended) >= hold:
+            elif not names & survey.near and now.seconds_since(each.ended) >= hold:
                 self.open.remove(each)
                 news.append(Ending(each.finding.cause, each.ended, now))
         return news
@@ -195,6 +214,11 @@ class DriftCheck:
         self.open.append(Drift(finding, now))
         return finding
 
+    def goes_on(self, cause: str) -> bool:
+        """Whether the latest windows still showed it."""
+        own = [each.finding for each in self.open if each.finding.cause == cause]
+        return any(finding.weights.keys() & self.since.keys() for finding in own)
+
     def drop(self, cause: str) -> None:
         self.open = [each for each in self.open if each.finding.cause != cause]
 
@@ -216,6 +240,12 @@ def _end(closed: ClosedPane) -> Point:
     return Point(closed.first + closed.pane.count, closed.pane.time or math.nan)
 
 
+def _h(reference: Reference, segment: int, share: Floats) -> Floats:
+    """Cohen's h from the reference, with its sign."""
+    usual = reference.segment_baselines.get(segment, reference.baseline).usual.share
+    return np.asarray(2 * (np.arcsin(np.sqrt(np.minimum(share, 1))) - np.arcsin(np.sqrt(usual))))
+
+
 def _throughout(
     panes: list[ClosedPane], reference: Reference, mute: Bools, segment: int, found: Verdict
 ) -> Bools:
@@ -223,16 +253,12 @@ def _throughout(
     moved: Bools = found.nearness >= 1
     if not moved.any():
         return moved
-    usual = np.arcsin(
-        np.sqrt(reference.segment_baselines.get(segment, reference.baseline).usual.share)
-    )
-    whole = np.arcsin(np.sqrt(np.minimum(found.share, 1))) - usual
+    whole = _h(reference, segment, found.share)
     window = np.floor(np.cumsum([closed.length for closed in panes]) - 1e-9)
     for number in range(LASTING):
         part = [closed for closed, own in zip(panes, window, strict=True) if own == number]
         if shares := pooled_shares(part, reference, mute, segment):
-            own = np.arcsin(np.sqrt(np.minimum(shares[0], 1))) - usual
-            moved &= own * whole >= _THROUGHOUT * whole**2
+            moved &= _h(reference, segment, shares[0]) * whole >= _THROUGHOUT * whole**2
     return moved
 
 

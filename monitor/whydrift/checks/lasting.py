@@ -10,6 +10,8 @@ from whydrift.data.arrays import Bools, Floats, Ints
 
 # One retried batch is over sooner.
 _LASTING_SECONDS = 3.0
+# And a few odd invoices are fewer than this.
+_APART = 4
 # A batch job may be over sooner too, but it is large, and all that the topic has had for a while.
 _BATCH_TUPLES, _BATCH_SECONDS = 1000, 5.0
 # In nats. The evidence for recovery is capped, so that a relapse soon undoes it.
@@ -26,6 +28,12 @@ def stretch_start(flags: Bools, usual: float, least: float) -> int:
     return len(flags) - 1 - int(gains.argmax())
 
 
+def sightings(flags: Bools, time: Floats) -> int:
+    """How often a flag was raised apart. Neighbours with one time, as an invoice's lines, are once."""
+    fresh = np.append(True, ~flags[:-1] | (time[1:] != time[:-1]))
+    return int(np.count_nonzero(flags & fresh[: len(flags)]))
+
+
 def has_lasted(flags: Bools, start: int, position: Ints, time: Floats, now: Point) -> bool:
     """Whether the flags from row `start` on are more than one bad batch."""
     times = time[start:][flags[start:]]
@@ -33,7 +41,7 @@ def has_lasted(flags: Bools, start: int, position: Ints, time: Floats, now: Poin
         return True
     # A stray flag on either side must not make a burst look long.
     early, late = np.nanquantile(times, [0.1, 0.9], method="nearest")
-    if late - early >= 0.8 * _LASTING_SECONDS:
+    if late - early >= 0.8 * _LASTING_SECONDS and sightings(flags[start:], time[start:]) >= _APART:
         return True
     lately = position[time >= now.time - _BATCH_SECONDS]
     raised = position[start:][flags[start:]]

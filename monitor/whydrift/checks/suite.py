@@ -9,7 +9,7 @@ from whydrift.checks.breaks.check import BreakCheck
 from whydrift.checks.drift import Drift, DriftCheck
 from whydrift.checks.duplicates import DuplicateCheck
 from whydrift.checks.finding import Context, Finding, News, Point
-from whydrift.checks.volume import VolumeCheck
+from whydrift.checks.volume import Subgroups, VolumeCheck
 from whydrift.data.arrays import Floats
 from whydrift.data.batch import Batch
 from whydrift.windows.interleaving import Interleaving
@@ -47,23 +47,26 @@ class Checks:
         sample = replace(sample, rows=replace(sample.rows, time=own))
         if shipped:
             sample = self.interleaving.pass_on(sample)
+        remaining = self.breaks.remaining
         news = self.breaks.take(sample, context, hold)
         for prints in pane.fingerprints:
             prints = prints.below(chance[prints.place])
             news += self.duplicates.take(prints, seen + prints.place, times[prints.place], context)
-        news += self._volume(times, Point(seen + pane.count, self.pace.time), context)
+        news += self._volume(times, Point(seen + pane.count, self.pace.time), remaining, context)
         return sorted(news, key=lambda each: each.found.tuples)
 
-    def _volume(self, times: Floats, now: Point, context: Context) -> list[News]:
-        lost = partial(self.breaks.find_lost, context=context)
-        return self.volume.take(times, now, self.breaks.remaining, lost)
+    def _volume(self, times: Floats, now: Point, remaining: float, context: Context) -> list[News]:
+        """remaining: as it was before these tuples, during which a lost subgroup may have come back."""
+        find = partial(self.breaks.find_lost, context=context)
+        subgroups = Subgroups(lambda: min(remaining, self.breaks.remaining), find)
+        return self.volume.take(times, now, subgroups)
 
     def pause(self, seen: int, seconds: float, context: Context, hold: bool) -> list[News]:
         """No tuple has come for this long."""
         now = Point(seen, self.pace.time + seconds)
         news = self.breaks.take(self.interleaving.flush(), context, hold)
         news += self.breaks.pause(now, context) + self.duplicates.pause(now)
-        return news + self._volume(np.empty(0), now, context)
+        return news + self._volume(np.empty(0), now, self.breaks.remaining, context)
 
     def drop(self, cause: str) -> None:
         """Stops following it. If it goes on, it will be found again."""

@@ -1,13 +1,14 @@
-"""Volume and silence: fewer tuples than came just before, or at this time in other weeks.
+"""Volume and silence: fewer tuples than came just before, or than at this time in other weeks.
 
-Arrivals are counted in bins at two scales. On each, the ratio of what came to what was expected is
-held against the lowest that it has ever been, so a topic that comes in bursts needs a longer drop.
+Arrivals are counted at two scales. On each, the ratio of what came to what was expected is held
+against the lowest that it has ever been, so a topic that comes in bursts needs a longer drop.
 Shapes: h horizons, c classes of how many tuples were expected, t ends of bins.
 """
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,28 +16,26 @@ from whydrift.checks.finding import DAY, WEEK, Ending, Finding, News, Point
 from whydrift.data.arrays import Bools, Floats, Ints
 from whydrift.events import Figures
 from whydrift.formatting import digits
+from whydrift.windows.arrivals import SPANS, WEEKS, Arrivals
 
 _FIRST_TUPLES = 2000
-# A drop is sure at this many standard deviations of a Poisson count: silence where 25 were due.
-_SURE = 10
+# A drop is sure at this many standard deviations of a Poisson count, as is silence where 25 tuples
+# were due; and at half as many once their clumping is allowed for.
+_SURE, _FEWEST_DUE = 10, 25
 # It is below this ratio, and below this part of the lowest that there has been.
 _DROP, _BELOW_LOWEST = 0.6, 0.75
 # Until a week has been seen, a drop to more than this may be the first weekend.
 _YOUNG_DROP = 0.25
-# What came just before is a guide if it was so many spans, this even, with this share of bins filled.
-_SPANS, _EVEN, _FILLED = 3, 0.6, 0.8
-_WEEKS = 4
 # Each class expects twice as many tuples as the one before.
 _CLASSES = 32
 _MEMORY = 365 * DAY
+# It is over once tuples come this part of the way back up, by this part of what its horizon lacked.
+_BACK, _HELD = 0.4, 0.3
 # An accepted silence leaves this much of the history, so that the accept can be taken back.
 _LEAST_RATIO = 0.001
-# It is over once tuples have come at this part of the way back, for this part of its horizon.
-_BACK, _HELD = 0.4, 0.3
 
 
-@dataclass(frozen=True)
-class _Scale:
+class _Scale(NamedTuple):
     """width: of a bin, in seconds. The rest is in bins. A ratio is learned two generations late."""
 
     width: float
@@ -45,55 +44,63 @@ class _Scale:
     kept: int
 
 
-_SUDDEN = _Scale(10, (3, 12, 60), 180, 4 * 60 + 1)
-_WEEKLY = _Scale(600, (1, 6, 18, 48, 144, 288), 288, _WEEKS * 1008 + 2 * 288)
+_SUDDEN = _Scale(10, (3, 12, 60), 180, (SPANS + 1) * 60 + 1)
+_WEEKLY = _Scale(600, (1, 6, 18, 48, 144, 288), 288, WEEKS * 1008 + 3 * 288)
+
+
+class Subgroups(NamedTuple):
+    """remaining: the share of the stream outside any subgroup that is known to be lost.
+
+    find: given a drop's onset and the present, reports such a subgroup if there is one.
+    """
+
+    remaining: Callable[[], float]
+    find: Callable[[Point, Point], list[News]]
 
 
 @dataclass
-class Bins:
-    """
-    counts: from bin `first` on. During an incident they are what was expected.
-    judged: the bins before this one are. began: the first that there ever was.
+class Gauge:
+    """judged: the bins before this one are. sound: no span that is judged may start before this one.
+
     lowest: (3, h, c) ratios: those that are learned, and those of the older and newer generation.
     """
 
-    counts: Floats
-    first: int
+    arrivals: Arrivals
     judged: int
-    began: int
+    sound: int
     lowest: Floats
 
     @classmethod
-    def of(cls, scale: _Scale, time: float) -> "Bins":
-        first = int(time // scale.width)
+    def of(cls, scale: _Scale, time: float) -> "Gauge":
+        arrivals = Arrivals.of(scale.width, time)
         lowest = np.full((3, len(scale.horizons), _CLASSES), np.nan)
-        # The first bin is not whole.
-        return cls(np.zeros(1), first, first + 1, first + 1, lowest)
+        return cls(arrivals, arrivals.began, arrivals.began, lowest)
 
-    def add(self, bins: Ints, last: int) -> None:
-        if (short := last - self.first + 1 - len(self.counts)) > 0:
-            self.counts = np.append(self.counts, np.zeros(short))
-        if len(bins):
-            start = max(int(bins[0]) - self.first, 0)
-            added = np.bincount(np.maximum(bins - self.first - start, 0))
-            self.counts[start : start + len(added)] += added
+    def point(self, end: int, now: Point) -> Point:
+        later = int(self.arrivals.since(np.array(end)))
+        return Point(max(now.tuples - later, 0), end * self.arrivals.width)
 
-    def sums(self, ends: Ints, span: Ints | int) -> Floats:
-        """The tuples in the `span` bins before each end. NaN before the stream began."""
-        totals = np.append(0, np.cumsum(self.counts))
-        starts = ends - span
-        known = starts >= max(self.first, self.began)
-        high, low = (np.clip(each - self.first, 0, len(self.counts)) for each in (ends, starts))
-        return np.where(known, totals[high] - totals[low], np.nan)
+    def rotate(self, seconds: float) -> None:
+        """The older generation is learned, and what was learned long ago fades."""
+        learned, older, newer = self.lowest
+        learned += np.maximum(1 - learned, 0) * seconds / _MEMORY
+        self.lowest = np.stack([np.fmin(learned, older), newer, np.full_like(newer, np.nan)])
 
-    def trim(self, kept: int) -> None:
-        if (spare := self.judged - kept - self.first) > 0:
-            self.counts, self.first = self.counts[spare:].copy(), self.first + spare
+    def lowest_at(self, classes: Ints) -> Floats:
+        """What happened where more were expected can happen where fewer are.
+
+        Where so many were never expected, the most that ever were is the guide.
+        """
+        lowest = np.fmin.accumulate(self.lowest[0][:, ::-1], axis=1)[:, ::-1]
+        return np.take_along_axis(np.fmax.accumulate(lowest, axis=1), classes - 1, axis=1)
 
 
 @dataclass
 class Drop:
-    """rate: tuples a bin, if it was sudden. surplus: the tuples beyond `level` since `ended`."""
+    """rate: tuples a bin before it, if it was sudden.
+
+    surplus: the tuples beyond `level` times those due, since `ended`. It is over at `needed`.
+    """
 
     finding: Finding
     rate: float | None
@@ -105,193 +112,156 @@ class Drop:
 
 @dataclass
 class VolumeCheck:
-    """accepted: by cause, the ratio by which an accept changed all that is expected."""
+    """troubled: the weekly bin since which tuples have been lacking, if they are.
 
-    sudden: Bins | None = None
-    weekly: Bins | None = None
+    accepted: by cause, the ratio by which an accept changed all that is expected.
+    """
+
+    sudden: Gauge | None = None
+    weekly: Gauge | None = None
     open: Drop | None = None
+    troubled: int | None = None
     accepted: dict[str, float] = field(default_factory=dict)
 
-    def take(
-        self,
-        times: Floats,
-        now: Point,
-        remaining: float,
-        lost: Callable[[Point, Point], list[News]],
-    ) -> list[News]:
-        """Counts tuples at these rising times, and judges every bin that has ended by `now`.
-
-        remaining: the share of the stream outside any subgroup that is known to be lost.
-        lost: given a drop's onset and the present, finds such a subgroup if there is one.
-        """
+    def take(self, times: Floats, now: Point, subgroups: Subgroups) -> list[News]:
+        """Counts tuples at these rising times, and judges every bin that has ended by `now`."""
         if math.isnan(now.time):
             return []
         times = times[~np.isnan(times)]
         start = float(times[0]) if len(times) else now.time
-        latest = self.weekly.judged * _WEEKLY.width if self.weekly else math.inf
-        if not (self.sudden and self.weekly and -WEEK < start - latest < _WEEKS * WEEK):
-            self.sudden, self.weekly = Bins.of(_SUDDEN, start), Bins.of(_WEEKLY, start)
+        if not (self.weekly and -WEEK < start - self.weekly.judged * _WEEKLY.width < WEEKS * WEEK):
+            self.sudden, self.weekly = None, Gauge.of(_WEEKLY, start)
+        if self.sudden is None:
+            self.sudden = Gauge.of(_SUDDEN, start)
+            self.weekly.sound = self.weekly.arrivals.bins(start) + 1
         news: list[News] = []
-        for scale, bins in ((_WEEKLY, self.weekly), (_SUDDEN, self.sudden)):
-            last = min(int(now.time // scale.width), bins.judged + int(_WEEKS * WEEK / scale.width))
-            bins.add(np.minimum(times // scale.width, last).astype(int), last)
-            while bins.judged < last:
-                end = min(last, (bins.judged // scale.generation + 1) * scale.generation)
-                news += self._judge(scale, bins, end, now, remaining, lost)
-                if bins.judged % scale.generation == 0:
-                    _rotate(scale, bins)
-            bins.trim(scale.kept)
+        for scale, gauge in ((_WEEKLY, self.weekly), (_SUDDEN, self.sudden)):
+            arrivals = gauge.arrivals
+            last = min(arrivals.bins(now.time), gauge.judged + arrivals.bins(WEEKS * WEEK))
+            arrivals.add(times, last)
+            while gauge.judged < last:
+                end = min(last, (gauge.judged // scale.generation + 1) * scale.generation)
+                news += self._advance(scale, gauge, end, now, subgroups)
+                if gauge.judged % scale.generation == 0:
+                    gauge.rotate(scale.generation * scale.width)
+                    arrivals.keep_from(gauge.judged - scale.kept)
         return news
 
-    def _expected(self, scale: _Scale, ends: Ints, span: Ints | int) -> Floats:
-        assert self.weekly and self.sudden
-        if scale is _WEEKLY:
-            lags = np.arange(1, _WEEKS + 1) * int(WEEK / scale.width)
-            weeks = np.sort([self.weekly.sums(ends - lag, span) for lag in lags], axis=0)
-            # The lower of the two middle ones. Weeks before the stream began sort last.
-            middle = np.maximum((~np.isnan(weeks)).sum(axis=0) - 1, 0) // 2
-            return np.asarray(np.take_along_axis(weeks, middle[None], axis=0)[0])
-        spans = np.array([self.sudden.sums(ends - n * span, span) for n in range(1, _SPANS + 1)])
-        used = Bins(np.sign(self.sudden.counts), self.sudden.first, 0, 0, self.sudden.lowest)
-        filled = used.sums(ends - span, _SPANS * span) >= _FILLED * _SPANS * span
-        steady = filled & (spans.min(axis=0) >= _EVEN * spans.max(axis=0))
-        return np.where(steady, spans.min(axis=0), np.nan)
-
-    def _judge(
-        self,
-        scale: _Scale,
-        bins: Bins,
-        end: int,
-        now: Point,
-        remaining: float,
-        lost: Callable[[Point, Point], list[News]],
+    def _advance(
+        self, scale: _Scale, gauge: Gauge, end: int, now: Point, subgroups: Subgroups
     ) -> list[News]:
         """Up to `end`, or to the first bin that opens or closes an incident."""
-        assert self.weekly
+        start, arrivals, news = gauge.judged, gauge.arrivals, []
+        troubled = self.open is not None or (scale is _WEEKLY and subgroups.remaining() < 1)
+        nearby = arrivals.counts[max(start - arrivals.first - scale.kept, 0) : end - arrivals.first]
         if self.open and (self.open.rate is None) == (scale is _WEEKLY):
-            return self._follow(self.open, scale, bins, end, now)
-        ends, spans = np.arange(bins.judged, end) + 1, np.array(scale.horizons)[:, None]
-        nearby = bins.counts[max(bins.judged - bins.first - scale.kept, 0) : end - bins.first]
-        sparse = scale is _SUDDEN and nearby.sum() < _SPANS * _SURE**2 / 4
-        if self.open or sparse or (remaining < 1 and scale is _WEEKLY):
-            if scale is _WEEKLY:
-                self._mend(bins.judged, end)
-            bins.judged = end
-            return []
-        came, expected = bins.sums(ends, spans), self._expected(scale, ends, spans)
-        known = expected >= _SURE**2 / 4
+            news = self._follow(self.open, gauge, end, now)
+        elif troubled or nearby.sum() < SPANS * _FEWEST_DUE:
+            gauge.judged = end
+        else:
+            news = self._judge(scale, gauge, end, now, subgroups)
+        if troubled:
+            gauge.sound = gauge.judged + 1
+        if scale is _WEEKLY:
+            self.troubled = (self.troubled or start) if troubled else None
+            if self.troubled:
+                # A short outage is outvoted by other weeks. One of weeks would become what is due.
+                day = arrivals.bins(DAY)
+                arrivals.mend(max(start - day, self.troubled), gauge.judged - day)
+        return news
+
+    def _judge(
+        self, scale: _Scale, gauge: Gauge, end: int, now: Point, subgroups: Subgroups
+    ) -> list[News]:
+        assert self.weekly
+        arrivals, spans = gauge.arrivals, np.array(scale.horizons)[:, None]
+        ends = np.arange(gauge.judged, end) + 1
+        due = (arrivals.just_before if scale is _SUDDEN else arrivals.in_other_weeks)(ends, spans)
+        known = (due >= _FEWEST_DUE) & (ends - spans >= gauge.sound)
         if not known.any():
-            bins.judged = end
+            gauge.judged = end
             return []
-        ratio = came / np.where(known, expected, np.nan)
-        classes = np.log2(np.where(known, expected, 1)).astype(int).clip(1, _CLASSES - 1)
-        sure = 2 * (np.sqrt(expected) - np.sqrt(came)) >= _SURE
-        dropped = sure & (ratio < self._bar(scale, bins, classes, end) * remaining**2)
-        if scale is _SUDDEN and dropped.any():
-            dropped &= ~self._habitual(ends * scale.width, came / (spans * scale.width))
-        dropped &= now.tuples - _after(bins, ends) >= _FIRST_TUPLES
+        came, due = arrivals.sums(ends, spans), np.where(known, due, np.nan)
+        ratio, classes = came / due, np.log2(np.fmax(due, 2)).astype(int).clip(1, _CLASSES - 1)
+        weeks = (ends * scale.width - self.weekly.arrivals.began * _WEEKLY.width) / WEEK
+        lowest = gauge.lowest_at(classes)
+        # Nothing is known of a topic's weeks until there are two, but a sudden drop can't wait.
+        lowest = (
+            np.nan_to_num(lowest, nan=1) if scale is _SUDDEN else np.where(weeks < 2, 0, lowest)
+        )
+        bar = np.minimum(_BELOW_LOWEST * lowest, np.where(weeks < 1, _YOUNG_DROP, _DROP))
+        deviations = 2 * (np.sqrt(due) - np.sqrt(came))
+        dropped = (deviations >= _SURE) & (ratio < bar * subgroups.remaining() ** 2)
+        if dropped.any():
+            behind = SPANS * spans if scale is _SUDDEN else arrivals.bins(WEEK)
+            dropped &= deviations >= _SURE / 2 * np.sqrt(arrivals.clumping(ends - spans, behind))
+            dropped &= now.tuples - arrivals.since(ends) >= _FIRST_TUPLES
+            if scale is _SUDDEN:
+                dropped &= ~self._habitual(ends * scale.width, came / (spans * scale.width))
         stop = min(int(np.append(dropped.any(axis=0), True).argmax()), len(ends) - 1)
-        horizons, columns = np.nonzero(known[:, : stop + 1])
-        np.fmin.at(bins.lowest[2], (horizons, classes[horizons, columns]), ratio[horizons, columns])
-        bins.judged = int(ends[stop])
+        rows, columns = np.nonzero(known[:, : stop + 1])
+        np.fmin.at(gauge.lowest[2], (rows, classes[rows, columns]), ratio[rows, columns])
+        gauge.judged = int(ends[stop])
         if not dropped[:, stop].any():
             return []
-        horizon = int(dropped[:, stop].argmax())
-        return self._begin(
-            scale, bins, scale.horizons[horizon], float(expected[horizon, stop]), now, lost
-        )
-
-    def _bar(self, scale: _Scale, bins: Bins, classes: Ints, end: int) -> Floats:
-        """(h, t) ratios below which the volume has dropped."""
-        assert self.weekly
-        weeks = (end * scale.width - self.weekly.began * _WEEKLY.width) / WEEK
-        if scale is _WEEKLY and weeks < 2:
-            return np.zeros(classes.shape)
-        # What happened where more were expected can happen where fewer are. Where that many were
-        # never expected, the most that ever were is the guide.
-        lowest = np.fmin.accumulate(bins.lowest[0][:, ::-1], axis=1)[:, ::-1]
-        lowest = np.fmax.accumulate(lowest, axis=1)
-        if scale is _SUDDEN:
-            lowest = np.nan_to_num(lowest, nan=1)
-        bar = _BELOW_LOWEST * np.take_along_axis(lowest, classes - 1, axis=1)
-        return np.asarray(np.minimum(bar, _DROP if weeks >= 1 else _YOUNG_DROP))
+        row = int(dropped[:, stop].argmax())
+        return self._begin(gauge, scale.horizons[row], float(due[row, stop]), now, subgroups)
 
     def _habitual(self, times: Floats, rates: Floats) -> Bools:
-        """Whether it fell as low just after these times yesterday, or a week ago."""
+        """Whether it was as low just after these times yesterday, or a week ago."""
         assert self.weekly
-        after = (times // _WEEKLY.width).astype(int) + 2
-        lags = (int(lag / _WEEKLY.width) for lag in (DAY, WEEK))
-        then = np.fmin.reduce([self.weekly.sums(after - lag, 1) for lag in lags]) / _WEEKLY.width
-        return np.asarray(then * _DROP <= rates + 1 / _WEEKLY.width)
+        weekly = self.weekly.arrivals
+        after = (times // weekly.width).astype(int) + 2
+        then = np.fmin.reduce([weekly.sums(after - weekly.bins(lag), 1) for lag in (DAY, WEEK)])
+        return np.asarray(then * _DROP <= rates * weekly.width + 1)
 
     def _begin(
-        self,
-        scale: _Scale,
-        bins: Bins,
-        span: int,
-        expected: float,
-        now: Point,
-        lost: Callable[[Point, Point], list[News]],
+        self, gauge: Gauge, span: int, expected: float, now: Point, subgroups: Subgroups
     ) -> list[News]:
-        ends = np.arange(bins.judged - 2 * span, bins.judged) + 1
-        rate = expected / span if scale is _SUDDEN else None
-        came = np.nan_to_num(bins.sums(ends, 1))
-        due = np.nan_to_num(np.full(len(ends), rate) if rate else self._expected(scale, ends, 1))
-        level = (1 + came[span:].sum() / expected) / 2
-        first = len(ends) - 1 - int(np.cumsum((level * due - came)[::-1]).argmax())
-        onset, found = (_point(scale, bins, int(end), now) for end in (ends[first] - 1, ends[-1]))
+        assert self.sudden and self.weekly
+        arrivals, rate = gauge.arrivals, expected / span if gauge is self.sudden else None
+        ends = np.arange(max(gauge.judged - 2 * span, gauge.sound), gauge.judged) + 1
+        came = arrivals.sums(ends, 1)
+        due = np.full(len(ends), rate) if rate else arrivals.weekly_mean(ends)
+        halfway = (1 + came[-span:].sum() / expected) / 2
+        first = len(ends) - 1 - int(np.cumsum((halfway * due - came)[::-1]).argmax())
+        onset, found = (gauge.point(int(end), now) for end in (ends[first] - 1, ends[-1]))
         for each in (self.sudden, self.weekly):
-            assert each
-            each.lowest[1:] = np.nan
-        self._mend(int(onset.time // _WEEKLY.width), int(found.time // _WEEKLY.width))
-        if news := lost(onset, found):
+            each.lowest[1:], each.sound = np.nan, each.arrivals.bins(found.time) + 1
+        if news := subgroups.find(onset, found):
             return news
-        minutes = (len(ends) - first) * scale.width / 60
+        minutes = (len(ends) - first) * arrivals.width / 60
         rates = [digits(float(side[first:].sum()) / minutes, 3) for side in (came, due)]
         figures = Figures(measure="tuples_a_minute", now=rates[0], before=rates[1])
         cause = f"volume/{found.time:.0f}"
         finding = Finding(cause, "critical", "volume", {}, {}, figures, onset, found)
-        ratio = min(rates[0] / max(rates[1], 1e-9), _DROP)
-        self.open = Drop(finding, rate, ratio + _BACK * (1 - ratio), _HELD * expected, found)
+        ratio = min(came[-span:].sum() / expected, _DROP)
+        needed = _HELD * (1 - ratio) * expected
+        self.open = Drop(finding, rate, ratio + _BACK * (1 - ratio), needed, found)
         return [finding]
 
-    def _follow(self, drop: Drop, scale: _Scale, bins: Bins, end: int, now: Point) -> list[News]:
-        assert self.weekly
-        start, ends = bins.judged, np.arange(bins.judged, end) + 1
-        due = np.nan_to_num(self._expected(_WEEKLY, ends, 1)) if drop.rate is None else drop.rate
-        if drop.rate is not None:
+    def _follow(self, drop: Drop, gauge: Gauge, end: int, now: Point) -> list[News]:
+        assert self.sudden and self.weekly
+        arrivals, weekly = gauge.arrivals, self.weekly.arrivals
+        ends = np.arange(gauge.judged, end) + 1
+        if drop.rate is None:
+            due = weekly.weekly_mean(ends)
+        else:
             # It may come back at a quieter hour.
-            yesterday = ((ends * scale.width - DAY) // _WEEKLY.width).astype(int) + 1
-            then = self.weekly.sums(yesterday, 1) * scale.width / _WEEKLY.width
-            due = np.fmin(due, np.maximum(then, 1e-3))
-        news: list[News] = []
-        for gain in bins.sums(ends, 1) - drop.level * due:
-            bins.judged += 1
-            drop.surplus = max(drop.surplus + float(np.nan_to_num(gain)), 0)
+            yesterday = ((ends * arrivals.width - DAY) // weekly.width).astype(int) + 1
+            then = weekly.sums(yesterday, 1) * arrivals.width / weekly.width
+            before_it = yesterday * weekly.width < drop.finding.onset.time
+            due = np.fmin(drop.rate, np.where(before_it, then, np.nan))
+        for gain in np.nan_to_num(arrivals.sums(ends, 1) - drop.level * due).tolist():
+            gauge.judged += 1
+            drop.surplus = max(drop.surplus + gain, 0)
             if not drop.surplus:
-                drop.ended = _point(scale, bins, bins.judged, now)
+                drop.ended = gauge.point(gauge.judged, now)
             if drop.surplus >= drop.needed:
-                news = [
-                    Ending(drop.finding.cause, drop.ended, _point(scale, bins, bins.judged, now))
-                ]
-                self.open = None
-                break
-        if scale is _WEEKLY:
-            self._mend(start, bins.judged)
-        return news
-
-    def _mend(self, start: int, end: int) -> None:
-        """Puts what was expected in place of what came, so that later weeks expect no outage."""
-        assert self.weekly
-        ends = (
-            np.arange(
-                max(start, self.weekly.first), min(end, self.weekly.judged + _WEEKLY.generation)
-            )
-            + 1
-        )
-        places = ends - 1 - self.weekly.first
-        counts = self.weekly.counts
-        counts[places] = np.fmax(counts[places], self._expected(_WEEKLY, ends, 1))
+                self.open, found = None, gauge.point(gauge.judged, now)
+                self.weekly.sound = max(self.weekly.sound, weekly.bins(found.time) + 1)
+                return [Ending(drop.finding.cause, drop.ended, found)]
+        return []
 
     def interrupt(self) -> None:
         """Tuples were passed over unread, which is no drop."""
@@ -308,20 +278,5 @@ class VolumeCheck:
 
     def _rescale(self, ratio: float) -> None:
         if self.weekly:
-            self.weekly.counts[: self.weekly.judged - self.weekly.first] *= ratio
-
-
-def _after(bins: Bins, ends: Ints) -> Floats:
-    """The tuples that have come since each end."""
-    return np.append(np.cumsum(bins.counts[::-1])[::-1], 0)[np.maximum(ends - bins.first, 0)]
-
-
-def _point(scale: _Scale, bins: Bins, end: int, now: Point) -> Point:
-    return Point(max(now.tuples - int(_after(bins, np.array(end))), 0), end * scale.width)
-
-
-def _rotate(scale: _Scale, bins: Bins) -> None:
-    """The older generation is learned, and what was learned long ago fades."""
-    learned, older, newer = bins.lowest
-    learned += np.maximum(1 - learned, 0) * scale.generation * scale.width / _MEMORY
-    bins.lowest = np.stack([np.fmin(learned, older), newer, np.full_like(newer, np.nan)])
+            arrivals = self.weekly.arrivals
+            arrivals.counts[: self.weekly.judged - arrivals.first] *= ratio

@@ -135,7 +135,7 @@ class Answers:
         if lifecycle.life.stage != "final" or lifecycle.mode == "frozen":
             return []
         for each in self.tracker.book.open:
-            lasted = WEEK <= now.seconds_since(each.finding.onset) < float("inf")
+            lasted = WEEK <= now.seconds_since(each.finding.found) < float("inf")
             if (
                 lifecycle.mode == "rolling"
                 and each.announced
@@ -143,7 +143,10 @@ class Answers:
             ):
                 said = self._say(each.id, "is accepted by learning: rolling, because it has lasted")
                 return said + self.accept(each, "accepted", now, context)
-            if lasted and each.finding.severity == "warning" and not lifecycle.life.from_file:
+            goes_on = each.finding.severity == "warning" and self.checks.drift.goes_on(
+                each.finding.cause
+            )
+            if lasted and goes_on and not lifecycle.life.from_file:
                 return self.accept(each, "absorbed", now, context)
         return []
 

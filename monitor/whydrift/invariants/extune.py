@@ -99,7 +99,7 @@ class ExtuneInvariants(msgspec.Struct, frozen=True, dict=True, tag="extune"):
         scored = invariants.scores(table)
         return invariants, scored, scored
 
-    def refined(self, table: Table) -> Self:
+    def refined(self, table: Table, least_p: float = 0) -> Self:
         x = table.numbers[self.columns]
         complete = ~np.isnan(x).any(axis=0)
         members = [complete]
@@ -188,9 +188,9 @@ class ExtuneInvariants(msgspec.Struct, frozen=True, dict=True, tag="extune"):
         causes = Causes(alert, attribute, share, centre, centre - reach, centre + reach, rule)
         return Findings(rows, violation[rows], np.full(len(rows), np.nan), causes)
 
-    def culprits(self, table: Table, rate: float) -> tuple[Ints, Ints, Floats]:
+    def culprits(self, table: Table, hidden: Bools, rate: float) -> tuple[Ints, Ints, Floats]:
         """The tuples that break an invariant, each one's main cause, and 0 as its p-value."""
-        violation, blame, _ = self._assess(table.ordinary())
+        violation, blame, _ = self._assess(table.ordinary().hiding(hidden, self.schema.owner))
         rows = np.flatnonzero(violation > 0)
         return rows, blame[:, rows].argmax(axis=0), np.zeros(len(rows))
 

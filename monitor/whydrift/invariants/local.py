@@ -99,7 +99,7 @@ class LocalInvariants(msgspec.Struct, frozen=True, dict=True, tag="local"):
         schema = replace(self.schema, vocabularies=known)
         return msgspec.structs.replace(self, schema=schema, categories=categories)
 
-    def refined(self, table: Table, least_p: float, calibrate: bool = True) -> Self:
+    def refined(self, table: Table, least_p: float) -> Self:
         """One step of stepwise EM. Tuples are scored first, so their scores are held out.
 
         Alerted tuples count too: leaving them out would narrow the bounds at every step. Only
@@ -122,8 +122,6 @@ class LocalInvariants(msgspec.Struct, frozen=True, dict=True, tag="local"):
             statistics=old.scaled(min(_MEMORY / old.count.sum(), 1)) + new,
             categories=categories,
         )
-        if not calibrate:
-            return msgspec.structs.replace(updated, gates=self.gates)
         calibration = self.calibration.adding(_cautious(scores, updated._measure(table)))
         return msgspec.structs.replace(updated, calibration=calibration)
 
@@ -158,14 +156,30 @@ class LocalInvariants(msgspec.Struct, frozen=True, dict=True, tag="local"):
         excess = np.log(rate) - log_p + 0.01
         return Findings(rows, excess / (1 + excess), np.exp(np.maximum(log_p, -700)), causes)
 
-    def culprits(self, table: Table, rate: float) -> tuple[Ints, Ints, Floats]:
+    def culprits(self, table: Table, hidden: Bools, rate: float) -> tuple[Ints, Ints, Floats]:
         """The tuples that don't fit at this rate, each one's likeliest culprit, and its p-value.
 
-        A wrong type or a new category is no misfit, so such values are left out.
+        A wrong type or a new category is no misfit, so such values are left out, as the `hidden`
+        (a, n) cells are.
         """
-        table = self._scaled(table.ordinary())
-        rows, surprise, log_p = self._alerts(table, rate)
-        return rows, surprise.argmax(axis=0) if len(rows) else rows, np.exp(log_p)
+        partial = (hidden | table.faulty).any(axis=0)
+        table = self._scaled(table.ordinary().hiding(hidden, self.schema.owner))
+        parts = [(np.empty(0, int), np.empty(0, int), np.empty(0))]
+        for judge, some in ((self, ~partial), (self._without_residuals, partial)):
+            if len(own := np.flatnonzero(some)):
+                rows, surprise, log_p = judge._alerts(table.take(own), rate)
+                parts += [(own[rows], surprise.argmax(axis=0), np.exp(log_p))] if len(rows) else []
+        rows, culprit, p_value = map(np.concatenate, zip(*parts, strict=True))
+        return rows, culprit, p_value
+
+    @cached_property
+    def _without_residuals(self) -> Self:
+        """A number's residual means something else once another number is left out."""
+        width = len(self.schema.owner)
+        links = [
+            link for link in self.categories.links if link.edges is None or link.partner < width
+        ]
+        return msgspec.structs.replace(self, categories=replace(self.categories, links=links))
 
     @cached_property
     def _screen(self) -> Screen:

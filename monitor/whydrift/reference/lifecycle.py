@@ -429,5 +429,5 @@ class Lifecycle:
                 events += self.notice(f"values/{name[:200]}/{self.windows.seen}", message)
             return events
 
-        work = partial(reference.updated, update.rows, update.count, update.values, update.wary)
+        work = partial(reference.updated, update.rows, update.count, update.values)
         return self.jobs.submit(Job("learning", partial(work, self.settings), install))

@@ -10,7 +10,6 @@ from whydrift.data.batch import Batch, Column
 from whydrift.data.names import match_name
 from whydrift.data.roles import ALWAYS_MISSING
 from whydrift.data.schema import Schema
-from whydrift.data.table import Table
 from whydrift.data.values import as_labels
 from whydrift.drift.baseline import Baseline
 from whydrift.drift.indicators import Indicators
@@ -126,36 +125,16 @@ class Reference:
         return max(wanted, self.invariants.calibration.least_rate)
 
     def updated(
-        self,
-        rows: Batch,
-        count: int,
-        values: dict[str, list[str]],
-        wary: bool,
-        settings: MonitorSettings,
+        self, rows: Batch, count: int, values: dict[str, list[str]], settings: MonitorSettings
     ) -> "Reference":
-        """Improved by a sample of `count` more tuples.
-
-        values: new categories that keep coming. wary: too many alerted for alerted ones to be learned.
-        """
+        """Improved by a sample of `count` more tuples. values: new categories that keep coming."""
         invariants = self.invariants
-        if isinstance(invariants, ExtuneInvariants):
-            improved: Invariants = invariants.refined(self._table(invariants, rows, settings))
-        else:
+        if isinstance(invariants, LocalInvariants):
             invariants = invariants.adopting(values)
-            least_p = (
-                self.rate(settings.false_alert_rate)
-                if wary
-                else settings.false_alert_rate / _IMPLAUSIBLE
-            )
-            table = self._table(invariants, rows, settings)
-            improved = invariants.refined(
-                table, 0 if self.provisional else least_p, calibrate=not wary
-            )
+        table = invariants.schema.encode(rows, self.schema.among(settings.attributes.mute))
+        least_p = 0 if self.provisional else settings.false_alert_rate / _IMPLAUSIBLE
+        improved = invariants.refined(table, least_p)
         return replace(self, improved=improved, learned_since=self.learned_since + count)
-
-    @staticmethod
-    def _table(invariants: Invariants, rows: Batch, settings: MonitorSettings) -> Table:
-        return invariants.schema.encode(rows, invariants.schema.among(settings.attributes.mute))
 
     def check_fits(self, settings: MonitorSettings) -> None:
         if change := changed_term(self.terms, terms_of(settings)):

@@ -27,14 +27,13 @@ _TOO_MANY = 3
 class Update:
     """rows: a sample of `count` tuples. values: new categories that keep coming.
 
-    unsettled: categories that raised too many alerts. wary: numbers did.
+    unsettled: categories that raised too many alerts.
     """
 
     rows: Batch
     count: int
     values: dict[str, list[str]]
     unsettled: list[str]
-    wary: bool
 
 
 @dataclass
@@ -73,14 +72,12 @@ class TrainingBuffer:
         ]
         if not (self.count and (unsettled or self._is_worthwhile(reference, latest))):
             return None
-        numbers = sum(weight for name, weight in blamed.items() if name not in schema.vocabularies)
-        wary = bool(rate) and _too_many(numbers, rate or 0, self.count)
         count, sample = self.count, merge(self.samples, _ROWS)
         self.count, self.blamed, self.samples = 0, {}, []
         rows, later = (
             blanked(each.rows, covered(covers, each)) for each in (sample, latest.sample)
         )
-        return Update(rows, count, _new_values(schema, rows, later), unsettled, wary)
+        return Update(rows, count, _new_values(schema, rows, later), unsettled)
 
     def _is_worthwhile(self, reference: Reference, latest: ClosedPane) -> bool:
         if self.count >= min((reference.size + reference.learned_since) / 4, _LONGEST):

@@ -272,7 +272,7 @@ class BreakCheck:
 
     def find_lost(self, onset: Point, now: Point, context: Context) -> list[News]:
         """The topic's volume has fallen. Says so if that is one subgroup's tuples."""
-        since = self.recent.position >= onset.tuples
+        since = (self.recent.position >= onset.tuples) & (self.recent.position < now.tuples)
         if self.usual.sample is None or not since.any():
             return []
         recent = self._recent(now, context)
@@ -282,7 +282,7 @@ class BreakCheck:
         missed = np.where(lost, (1 - recent.usual) * len(rows), 0)
         if missed.max(initial=0) < _LOST_ROWS:
             return []
-        found = diagnose(recent, int(missed.argmax()), int(rows[0]), mature=True)
+        found = diagnose(recent, int(missed.argmax()), int(rows[0]), mature=True, sure=True)
         return [self._open(found, recent.profile)] if found and found.lost else []
 
     def drop(self, cause: str) -> None:
@@ -340,8 +340,7 @@ def _blamed(
     hidden = np.repeat(left_out[:, None], len(rows), axis=1)
     for each, own in broken:
         hidden[np.ix_(np.isin(schema.attributes, list(each.finding.weights)), own)] = True
-    table = schema.encode(rows)
-    blamed, culprit, p_value = invariants.culprits(table.hiding(hidden, schema.owner), BLAME_RATE)
+    blamed, culprit, p_value = invariants.culprits(schema.encode(rows), hidden, BLAME_RATE)
     place = {name: index for index, name in enumerate(names)}
     own = np.array([place.get(name, -1) for name in schema.attributes])[culprit]
     for level, rate in enumerate((BLAME_RATE / _SURELY, BLAME_RATE)):

@@ -9,7 +9,7 @@ from whydrift.checks import kinds
 from whydrift.checks.breaks.profile import BLAME, GAPS, Flag, Profile
 from whydrift.checks.finding import Context, Finding, Point
 from whydrift.checks.kinds import Diagnosis
-from whydrift.checks.lasting import Recovery, has_lasted, stretch_start
+from whydrift.checks.lasting import Recovery, has_lasted, sightings, stretch_start
 from whydrift.checks.onset import LEAST_SHARE, date_onset, divergence, likeliest_start
 from whydrift.checks.subgroups import find_subgroup
 from whydrift.data.arrays import Bools, Floats, Ints
@@ -25,6 +25,10 @@ _FEWEST_USUAL = 30
 # A break is over nearer to its usual share than to this part of the way up to its own. It may
 # wane, but a value that is absent stays so.
 _WANED, _STILL_ABSENT = 0.5, 0.9
+# A value has stopped if it has missed this many sightings, at its pace in at least so many rows before.
+_MISSED, _JUST_BEFORE = 18, 400
+# As a part of the range between a number's tails. For a normal one, it is a standard deviation.
+_SLIGHT = 0.2
 
 
 @dataclass(eq=False)
@@ -94,8 +98,10 @@ def lasting_stretch(recent: Recent, lead: int, bound: float) -> int | None:
     )
 
 
-def diagnose(recent: Recent, lead: int, start: int, mature: bool) -> Break | None:
-    """None if it is no break after all, but the world moving."""
+def diagnose(
+    recent: Recent, lead: int, start: int, mature: bool, sure: bool = False
+) -> Break | None:
+    """None if it is no break after all, but the world moving. sure: the volume has fallen too."""
     profile, flag = recent.profile, recent.profile.flags[lead]
     name, usual = flag.attribute, float(recent.usual[lead])
     related = _related(profile, flag)
@@ -110,8 +116,12 @@ def diagnose(recent: Recent, lead: int, start: int, mature: bool) -> Break | Non
     if not where and flag.sign != "absent" and rows[0] > start:
         rows = _everywhere(recent, lead, start, rows)
     found = _kind(recent, lead, rows, affected[rows], where)
-    if found is None or (flag.sign == "absent" and not mature and not _is_replaced(found)):
+    if found is None or (flag.sign in ("high", "low") and _is_slight(profile, name, found)):
         return None
+    if flag.sign == "absent" and not sure:
+        sudden = _stopped_suddenly(recent, lead, int(rows[0]))
+        if not (sudden and (mature or _is_replaced(found))):
+            return None
     weights = {name: 1.0} | dict.fromkeys(_along(recent, lead, rows, found), 0.999)
     if found.kind == "volume":
         where = {name: flag.value}
@@ -129,8 +139,10 @@ def diagnose(recent: Recent, lead: int, start: int, mature: bool) -> Break | Non
     if flag.sign not in ("absent", "far", *GAPS):
         lead = strongest(recent, related | (np.arange(len(related)) == lead), rows)
     usual, share = float(recent.usual[lead]), float(recent.flags[lead, rows].mean())
-    part = _STILL_ABSENT if flag.sign == "absent" else _WANED
-    recovery = Recovery(usual, usual + part * (share - usual), onset, recent.now)
+    broken = usual + (
+        _STILL_ABSENT * (1 - usual) if flag.sign == "absent" else _WANED * (share - usual)
+    )
+    recovery = Recovery(usual, broken, onset, recent.now)
     return Break(finding, profile.flags[lead], recovery, recent.now)
 
 
@@ -145,6 +157,24 @@ def _related(profile: Profile, flag: Flag) -> Bools:
     if flag.sign in (*GAPS, "absent", "unseen", "zero", "odd_repeat", "repeat"):
         return np.array([each == flag for each in profile.flags])
     return profile.of_attribute(flag.attribute) & profile.of_sign("far", "high", "low", *BLAME)
+
+
+def _stopped_suddenly(recent: Recent, lead: int, first: int) -> bool:
+    """Whether a value was often seen just before it was gone. An old release fades away instead."""
+    there, time = ~recent.flags[lead], recent.sample.rows.time
+    if recent.sample.position[first] < _JUST_BEFORE / 4:
+        # It has been absent from the start, and only the reference has it.
+        return bool((1 - recent.usual[lead]) * (len(there) - first) >= _MISSED)
+    before = slice(max(first - max(len(there) - first, _JUST_BEFORE), 0), first)
+    often = sightings(there[before], time[before]) / max(len(there[before]), _JUST_BEFORE / 4)
+    return often * (len(there) - first) >= _MISSED + 3 * sightings(there[first:], time[first:])
+
+
+def _is_slight(profile: Profile, name: str, found: Diagnosis) -> bool:
+    """A tail fills up at a small move, which is the weather and not a fault."""
+    low, high = profile.fences[:2, profile.schema.numeric.index(name)]
+    moved = abs((found.figures.now or 0) - (found.figures.before or 0))
+    return found.kind in ("offset", "scaled") and moved < _SLIGHT * (high - low)
 
 
 def _is_replaced(found: Diagnosis) -> bool:
