@@ -153,7 +153,8 @@ def state(raw: Raw) -> Raw:
         | {key: watch[key] for key in ("missing", "lasted")},
         # The checks start afresh, from the reference's rows. Their streak is in the panes.
         "checks": None,
-        "incidents": {"open": incidents, "closed": [], "hushes": [], "count": watch["incidents"]},
+        "incidents": {"open": incidents, "count": watch["incidents"]}
+        | {"closed": [], "hushes": [], "remarks": 0},
         "answers": {},
         # Format 1 hid less than its settings asked, so what it quoted is hidden afresh.
         "exemplars": {"latest": None if sensitive else raw["exemplars"], "skip": False},
