@@ -107,10 +107,8 @@ def _claim(event: IncidentEvent, name: str) -> tuple[str, str]:
                 f"{of_rows}, as {old} had {_percent(figures.before)}",
             )
         case "volume", _:
-            return (
-                f"tuples whose {name} is {_value(figures.value, 'one of its usual values')} have stopped",
-                shares,
-            )
+            lost = _value(figures.value, "one of its usual values")
+            return f"tuples whose {name} is {lost} have stopped", shares
         case kind, "new":
             such = f", such as {value}" if figures.value else ""
             return f"{name} has new values{' of another format' * (kind == 'format')}{such}", shares

@@ -64,7 +64,8 @@ class Calendar:
             self.habits.pop(name, None)
             self.episodes.pop(name, None)
 
-    def excuses(self, name: str, effect: float, time: float) -> bool:
+    def excuses(self, name: str, effect: float, time: float, warned: bool) -> bool:
+        """warned: it has a warning open, which a margin would close while it still creeps on."""
         episode = self.episodes.get(name)
         if name not in self.habits or (episode and abs(time - episode.began) >= WEEK):
             return False
@@ -72,4 +73,4 @@ class Calendar:
         days = np.sort(habit.reshape(7, 24)[:, hours % 24].max(axis=1))
         daily = days[-1 if abs(time - self.began) < WEEK else -_DAILY]
         wont = max(habit[hours % _HOURS].max(), daily)
-        return bool(wont and effect <= _MARGIN * wont + _SLACK)
+        return bool(wont and effect <= (1 if warned else _MARGIN) * wont + _SLACK)

@@ -60,7 +60,7 @@ class _Survey(NamedTuple):
 
 @dataclass
 class DriftCheck:
-    """since: when each attribute that has moved was first seen to. settled: older panes don't count."""
+    """since: when each attribute was first seen to have moved. settled: no older pane counts."""
 
     open: list[Drift] = field(default_factory=list)
     since: dict[str, Point] = field(default_factory=dict)
@@ -79,25 +79,21 @@ class DriftCheck:
         if reference is None or reference.provisional or not panes:
             return []
         covered = self._covered(reference, panes, context)
-        mute, partial = (
-            covered | reference.schema.among(context.settings.attributes.mute),
-            covered.any(),
-        )
-        if (survey := self._survey(panes, reference, mute, partial, lasted)) is None:
+        mute = covered | reference.schema.among(context.settings.attributes.mute)
+        if (survey := self._survey(panes, reference, mute, bool(covered.any()), lasted)) is None:
             return []
         start, now = _start(panes), _end(panes[-1])
+        known = {name for each in self.open for name in each.finding.weights}
         if not math.isnan(now.time + start.time):
             self._pool(panes[-1:], reference, mute, now)
             self.calendar.observe(survey.effects, survey.near, start.time, now.time)
-            for name in [
-                n for n in survey.near if self.calendar.excuses(n, survey.effects[n], now.time)
-            ]:
-                survey.near.remove(name)
-                survey.moved.pop(name, None)
+            for name in list(survey.near):
+                if self.calendar.excuses(name, survey.effects[name], now.time, name in known):
+                    survey.near.remove(name)
+                    survey.moved.pop(name, None)
         self.since = {name: self.since.get(name, start) for name in survey.moved}
         hold, calm = _DEFAULT_HOLDS if context.settings.window.size is None else (0, 0)
         news = self._endings(survey, now, calm)
-        known = {name for each in self.open for name in each.finding.weights}
         ripe = {
             name: move
             for name, move in sorted(survey.moved.items(), key=lambda pair: -pair[1].effect)
@@ -131,7 +127,7 @@ class DriftCheck:
         partial: bool,
         lasted: dict[int, Floats],
     ) -> _Survey | None:
-        """partial: some attributes are left out, which changes what the others are expected to be."""
+        """partial: some attributes are left out, which changes what is expected of the others."""
         verdicts = judge_panes(panes, reference, mute, lasted, 0, LASTING).verdicts
         if not verdicts:
             return None
@@ -223,7 +219,7 @@ class DriftCheck:
         self.open = [each for each in self.open if each.finding.cause != cause]
 
     def restart(self, seen: int, changed: list[str] | None) -> None:
-        """Another reference is in use. changed: the attributes that it sees anew, or None for all."""
+        """Another reference is in use. changed: the attributes it sees anew, or None for all."""
         self.settled, self.since = seen, {}
         self.pools = [Pool(pool.seconds) for pool in self.pools]
         if changed is None:
@@ -263,7 +259,7 @@ def _throughout(
 
 
 def _chosen(reference: Reference, moves: list[Move], segments: int) -> Move:
-    """The one that says most of an attribute: in the worst segment, unless it is in most of them."""
+    """The one that says most of an attribute: in the worst segment, unless it is in most."""
     named = list(
         dict.fromkeys(m.segment for m in sorted(moves, reverse=True) if m.segment != WHOLE)
     )

@@ -88,7 +88,7 @@ class Envelope:
         return np.asarray(np.abs(self.through - self.born) >= 1)
 
     def bounds(self, peak: Floats) -> Floats:
-        """(h, k) shares that are a break. NaN, which no share exceeds, where too little is known."""
+        """(h, k) shares that are a break. NaN, which none exceeds, where too little is known."""
         margins = np.where(self.usual < _RARE, _RARE_MARGINS[:, None], _COMMON_MARGINS[:, None])
         angle = np.minimum(2 * np.arcsin(np.sqrt(peak)) + margins, np.pi)
         return np.asarray(np.sin(angle / 2) ** 2 + (0 if self.learned >= _READY_ROWS else np.nan))
@@ -99,7 +99,7 @@ class Envelope:
         totals = np.pad(counts.cumsum(axis=1, dtype=np.int32), ((0, 0), (1, 0)))
         ends = np.arange(self.counts.shape[1], counts.shape[1]) + 1
         spans = [totals[:, ends] - totals[:, np.maximum(ends - h // STEP, 0)] for h in HORIZONS]
-        return np.stack(spans) / HORIZONS[:, None, None].astype(np.float32)
+        return np.asarray(np.stack(spans) / HORIZONS[:, None, None].astype(np.float32))
 
     def add(self, flags: Bools, shares: Floats) -> None:
         filled = self.counts.shape[1] + np.arange(shares.shape[2]) + 1 >= HORIZONS[:, None] // STEP

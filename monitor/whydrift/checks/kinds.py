@@ -15,9 +15,9 @@ from whydrift.reference.model import Reference
 
 # Fewer values than this show no pattern.
 _FEWEST = 8
-# One value is stuck if it is this much of what was flagged.
-_STUCK = 0.8
-# Two distributions are apart at this Kolmogorov–Smirnov distance, and alike within this, plus noise.
+# One value is stuck if it is this much of what was flagged, and has doubled or gained this share.
+_STUCK, _TAKEN_OVER = 0.8, 0.15
+# Distributions are apart at this Kolmogorov–Smirnov distance, and alike within this, plus noise.
 _APART, _ALIKE = 0.3, 0.08
 # A factor or an offset is sure if the middle half of its estimates spans this part of it.
 _BLUR = 0.5
@@ -74,7 +74,8 @@ def _stuck(new: Floats, old: Floats, flagged: Floats) -> Diagnosis | None:
         return None
     value, count = Counter(flagged.tolist()).most_common(1)[0]
     now, before = float(np.mean(new == value)), float(np.mean(old == value))
-    if count < _STUCK * len(flagged) or now < min(2 * before, (1 + before) / 2):
+    least = min(2 * before, before + max((1 - before) / 2, _TAKEN_OVER))
+    if count < _STUCK * len(flagged) or now < least:
         return None
     return Diagnosis("stuck", shares("equal", now, before, value=value))
 

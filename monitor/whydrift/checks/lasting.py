@@ -23,13 +23,13 @@ _SHORTEST_CALM, _LONGEST_CALM = 5.0, 600.0
 
 
 def stretch_start(flags: Bools, usual: float, least: float) -> int:
-    """The first row of the latest stretch whose share of flags is more like `least` than `usual`."""
+    """The first row of the latest stretch whose share of flags is nearer `least` than `usual`."""
     gains = np.cumsum(log_odds(flags, usual, least)[::-1])
     return len(flags) - 1 - int(gains.argmax())
 
 
 def sightings(flags: Bools, time: Floats) -> int:
-    """How often a flag was raised apart. Neighbours with one time, as an invoice's lines, are once."""
+    """How often a flag was raised. Neighbours with one time, as an invoice's lines, count once."""
     fresh = np.append(True, ~flags[:-1] | (time[1:] != time[:-1]))
     return int(np.count_nonzero(flags & fresh[: len(flags)]))
 

@@ -24,7 +24,7 @@ def log_odds(flags: Bools, usual: float, changed: float) -> Floats:
 
 
 def divergence(count: Floats, size: Floats, usual: Floats | float) -> Floats:
-    """The log likelihood ratio of `count` flags in `size` rows, at their own share against `usual`."""
+    """The log likelihood ratio of `count` flags in `size` rows: their own share against `usual`."""
     usual = np.clip(usual, LEAST_SHARE, 1 - LEAST_SHARE)
     share = np.clip(count / np.maximum(size, 1), 1e-9, 1 - 1e-9)
     rest = (size - count) * np.log((1 - share) / (1 - usual))

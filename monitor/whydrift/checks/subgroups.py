@@ -1,4 +1,4 @@
-"""Finds the subgroup that holds a change: up to two category values, outside which all is as usual."""
+"""The subgroup that holds a change: up to two category values, outside which all is as usual."""
 
 from collections.abc import Collection
 

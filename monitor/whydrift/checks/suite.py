@@ -37,7 +37,7 @@ class Checks:
     ) -> list[News]:
         """clock: at each of the pane's tuples. seen: the tuples before them.
 
-        shipped: it is one replica's, and overlaps the others' in time. hold: the columns are unsure.
+        shipped: it is one replica's, and overlaps the others' in time. hold: columns are unsure.
         """
         times, chance = self.pace.read(clock)
         sample = joined(pane.samples)
@@ -56,7 +56,7 @@ class Checks:
         return sorted(news, key=lambda each: each.found.tuples)
 
     def _volume(self, times: Floats, now: Point, remaining: float, context: Context) -> list[News]:
-        """remaining: as it was before these tuples, during which a lost subgroup may have come back."""
+        """remaining: as it was before these tuples, in which a lost subgroup may have returned."""
         find = partial(self.breaks.find_lost, context=context)
         subgroups = Subgroups(lambda: min(remaining, self.breaks.remaining), find)
         return self.volume.take(times, now, subgroups)

@@ -60,7 +60,7 @@ class Subgroups(NamedTuple):
 
 @dataclass
 class Gauge:
-    """judged: the bins before this one are. sound: no span that is judged may start before this one.
+    """judged: the bins before this one are. sound: no span that is judged starts before this one.
 
     lowest: (3, h, c) ratios: those that are learned, and those of the older and newer generation.
     """

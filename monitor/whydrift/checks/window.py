@@ -125,7 +125,7 @@ def judge_panes(
     step: float,
     windows: float = 1,
 ) -> Judgement:
-    """lasted: by segment, from the verdicts `step` windows earlier. windows: that the panes span."""
+    """lasted: by segment, from the verdicts `step` windows earlier. windows: the panes' span."""
     size = sum(closed.pane.count for closed in panes)
     panes = [closed for closed in panes if len(closed.sample)]
     if size < FEWEST_TUPLES * windows or not panes:

@@ -18,7 +18,7 @@ _LEAST_SHIFT = 0.2
 # Missing, faulty, new and ill-fitting values matter sooner: from none to about 1 in 200.
 _LEAST_BREAKAGE = 0.14
 # Over several windows a rare thing matters when it is this many times as common, down to this h.
-_RARE_FACTOR, _LEAST_RARE = 2.5, 0.1
+_RARE_FACTOR, _LEAST_RARE = 2.0, 0.1
 
 
 @dataclass(frozen=True)
@@ -62,13 +62,15 @@ def verdict(indicators: Indicators, baseline: Baseline, window: Reading, mute: B
     breakage = indicators.of_kind("misfit", "missing", "faulty", "new")
     tests, freedom = (len(share) + either_way.sum()) / window.budget, 2 * (baseline.blocks - 1)
     critical = -stdtrit(freedom, FALSE_VERDICT_RATE / tests)
+    # Blocks seem to differ by this much through chance alone, which would drown a rare thing.
+    doubt = window.pooled * baseline.blocks / baseline.rows * np.sqrt(4 / freedom)
 
     def against(spread: Spread) -> Floats:
         """Each indicator's effect, its standard error, and the effect that would count as drift."""
         effect = angle(share * size, size) - angle(spread.share * size, size)
         effect = np.where(either_way, np.abs(effect), np.maximum(effect, 0))
         effect[mute[attribute] | ((share >= spread.least) & (share <= spread.most))] = 0
-        excess = spread.excess * (window.short + 1 / baseline.blocks)
+        excess = np.maximum(spread.excess - doubt, 0) * (window.short + 1 / baseline.blocks)
         error = np.sqrt(1 / size + 1 / baseline.rows + excess)
         least = np.where(breakage, _LEAST_BREAKAGE, _LEAST_SHIFT)
         if window.pooled:

@@ -1,4 +1,4 @@
-"""What people's answers do to incidents, to the checks and to the reference, and how each is undone."""
+"""What people's answers do to incidents, the checks and the reference, and how each is undone."""
 
 from dataclasses import dataclass, field
 
@@ -7,11 +7,12 @@ from whydrift.checks.suite import Checks
 from whydrift.commands import Answer, AnswerIncident
 from whydrift.data.values import cut
 from whydrift.errors import UsageError
-from whydrift.events import AnyEvent, Resolution, WindowEvent
+from whydrift.events import AnyEvent, Resolution, WindowEvent, notice
 from whydrift.formatting import timestamp
 from whydrift.incidents.hushes import Hush
 from whydrift.incidents.tracker import Incident, Tracker
-from whydrift.reference.lifecycle import Lifecycle, Relearning, Step
+from whydrift.reference.life import Relearning, Step
+from whydrift.reference.lifecycle import Lifecycle
 
 _MOST_KEPT = 100
 _LONGEST_SNOOZE = 52 * WEEK
@@ -49,8 +50,10 @@ class Answers:
             del self.given[next(iter(self.given))]
 
     def _say(self, incident: str, what: str) -> list[AnyEvent]:
-        key = f"incident/{incident}/{len(self.lifecycle.life.notices.said)}/{self.lifecycle.windows.seen}"
-        return self.lifecycle.notice(key, f"incident {incident} {what}")
+        book = self.tracker.book
+        book.remarks += 1
+        key = f"incident/{incident}/{book.remarks}"
+        return [notice(self.tracker.monitor, key, f"incident {incident} {what}")]
 
     def answer(
         self, request: AnswerIncident, now: Point, wall: float, context: Context

@@ -22,7 +22,7 @@ from whydrift.windows.stream import Windows
 
 # Without a clock, exemplars that are due every so often come every this many windows.
 _UNTIMED_EVERY = 10
-# With fewer rows on either side, a subgroup is not compared alone; and no comparison is made at all.
+# With fewer rows on either side, a subgroup is not compared alone; and nothing is compared at all.
 _FEWEST_IN_SUBGROUP, _FEWEST_ROWS = 20, 5
 
 

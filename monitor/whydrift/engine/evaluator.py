@@ -22,7 +22,8 @@ from whydrift.incidents.tracker import Book, Tracker
 from whydrift.jobs import Job, Jobs
 from whydrift.privacy.policy import Secrets
 from whydrift.privacy.redaction import all_masked, masked
-from whydrift.reference.lifecycle import Life, Lifecycle, Relearning, Step
+from whydrift.reference.life import Life, Relearning, Step
+from whydrift.reference.lifecycle import Lifecycle
 from whydrift.reference.model import REFERENCE, Reference
 from whydrift.settings.monitor import MonitorSettings
 from whydrift.windows.history import window_rows
@@ -76,7 +77,7 @@ class Evaluator:
         self._answers = Answers(state.answers, self._tracker, self._checks, self._lifecycle)
         self._describer = Describer(state.exemplars, state.windows, jobs)
         self._window_rows: tuple[int, Batch | None] = -1, None
-        self._silence = 0.0
+        self._silence, self._policy = 0.0, self._lifecycle.policy
 
     @property
     def settings(self) -> MonitorSettings:
@@ -119,15 +120,22 @@ class Evaluator:
         state, display = self.state, settings.attributes.display
         self._lifecycle.reconfigure(settings, secrets)
         if (state.secrets, state.display) != (secrets, display):
-            self._describer.forget()
-            self._tracker.retell()
+            self._retell()
             state.secrets, state.display = secrets, display
+        self._policy = self._lifecycle.policy
+
+    def _retell(self) -> None:
+        self._describer.forget()
+        self._tracker.retell()
+        self._policy = self._lifecycle.policy
 
     def _told(self, events: list[AnyEvent]) -> list[AnyEvent]:
         return all_masked(events, self._lifecycle.policy)
 
     def _follow(self, step: Step, relearning: Relearning | None) -> list[AnyEvent]:
         """What a new reference means for the rest."""
+        if self._lifecycle.policy != self._policy:
+            self._retell()
         if step == "finalise":
             self._windows.restart()
         self.state.verdicts.forget()

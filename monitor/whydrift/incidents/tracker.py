@@ -51,12 +51,13 @@ class Closed:
 
 @dataclass
 class Book:
-    """What a `Tracker` stores. count: the ids that it has given out."""
+    """What a `Tracker` stores. count, remarks: the ids given to incidents and to answers."""
 
     open: list[Incident] = field(default_factory=list)
     closed: list[Closed] = field(default_factory=list)
     hushes: list[Hush] = field(default_factory=list)
     count: int = 0
+    remarks: int = 0
 
 
 @dataclass
@@ -214,7 +215,7 @@ class Tracker:
         self.book.hushes = [each for each in self.book.hushes if each.incident != incident]
 
     def retell(self) -> None:
-        """The policy has changed, so all that the incidents quote is put to it again."""
+        """The policy may have changed, so all that the incidents quote is put to it again."""
         book, policy = self.book, self.policy()
         for each in book.open:
             each.event = self._event(each.finding, each.id, each.event.reference)

@@ -47,7 +47,7 @@ def blanked(rows: Batch, hidden: Hidden) -> Batch:
 
 
 def refilled(rows: Batch, hidden: Hidden, donors: Batch) -> Batch:
-    """With the hidden cells drawn from other rows, so that each attribute looks as it does there."""
+    """With the hidden cells drawn from other rows, so each attribute looks as it does there."""
     columns, rng = dict(rows.columns), np.random.default_rng(0)
     for name, cells in hidden.items():
         both = concat([side.without(side.columns.keys() - {name}) for side in (rows, donors)])

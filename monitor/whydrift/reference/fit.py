@@ -151,7 +151,7 @@ def _with_base_rows(material: Material) -> tuple[Sample, Hidden]:
 
 
 def _whole_rows(sample: Sample, hidden: Hidden) -> Sample:
-    """Those with no hidden cell or, if they are too few, all with such cells drawn from other rows."""
+    """Those with no hidden cell or, if too few, all with such cells drawn from other rows."""
     whole = ~np.logical_or.reduce(list(hidden.values()))
     if whole.sum() >= min(_KEPT_ROWS / 4, len(sample) / 2):
         return sample.take(whole)

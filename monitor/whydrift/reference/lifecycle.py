@@ -1,22 +1,20 @@
 """The life of a monitor's reference: learned, updated, accepted, rolled back, imported."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Literal
 
 from whydrift.data.arrays import Floats
 from whydrift.data.batch import Batch
-from whydrift.data.roles import Role
 from whydrift.errors import UsageError
-from whydrift.events import Action, AnyEvent, ReferenceEvent
+from whydrift.events import AnyEvent, ReferenceEvent
 from whydrift.formatting import listed
 from whydrift.jobs import Job, JobKind, Jobs
-from whydrift.notices import Notices
 from whydrift.privacy.policy import Policy, Secrets
 from whydrift.reference.covers import Cover, covered
 from whydrift.reference.file import TRIAL_TUPLES, ReferenceFile
 from whydrift.reference.fit import Material, learn_reference
+from whydrift.reference.life import TRANSITIONS, Life, Relearning, Step
 from whydrift.reference.model import METHODS, Reference
 from whydrift.reference.training import TrainingBuffer
 from whydrift.reference.warmup import Warmup
@@ -26,79 +24,13 @@ from whydrift.windows.block_sample import FIT_ROWS, BlockSample
 from whydrift.windows.sample import merge
 from whydrift.windows.stream import Closing, Windows
 
-Stage = Literal["empty", "provisional", "trial", "final", "gathering"]
-"""`trial`: learned from a file, whose columns the stream has yet to confirm.
-`gathering`: a change is accepted, and the reference waits for enough rows of it."""
-Step = Literal[
-    "read_file",
-    "end_trial",
-    "stand_in",
-    "finalise",
-    "gather",
-    "accept",
-    "absorb",
-    "roll_back",
-    "import",
-]
 Outcome = Reference | UsageError
 
-_LEARNED: set[Stage] = {"provisional", "trial", "final", "gathering"}
-# For each step: the stages that it may leave, the stage that it enters, and what its event says.
-# A reference that is provisional enters that stage instead.
-_TRANSITIONS: dict[Step, tuple[set[Stage], Stage, Action]] = {
-    "read_file": ({"empty", "trial"}, "trial", "learned"),
-    "end_trial": ({"trial"}, "final", "learned"),
-    "stand_in": ({"empty", "provisional"}, "provisional", "learned"),
-    "finalise": ({"empty", "provisional"}, "final", "learned"),
-    "gather": (_LEARNED, "gathering", "accepted"),
-    "accept": (_LEARNED, "final", "accepted"),
-    "absorb": ({"gathering"}, "final", "absorbed"),
-    "roll_back": (_LEARNED, "final", "rolled_back"),
-    "import": (_LEARNED | {"empty"}, "final", "imported"),
-}
 # A change is learned from no fewer tuples than this, unless the reference itself was.
 _FEWEST_ACCEPTED = 1000
 _MOST_EARLIER = 3
 # A provisional reference that alerts this many times too often is fitted again early.
 _FLOOD = 10
-
-
-@dataclass(frozen=True)
-class Relearning:
-    """An accepted change that is not yet in a final reference.
-
-    whole: everything is learned anew, and not only the `attributes`. since: its first tuple.
-    """
-
-    attributes: list[str]
-    whole: bool
-    since: int
-    absorbed: bool = False
-
-
-@dataclass
-class Life:
-    """What a `Lifecycle` stores. Only that changes it.
-
-    earlier: the references to roll back to, oldest first.
-    dropped: the fields that the last final reference ignored, which the next one will too.
-    outdated: cells from before changes that were accepted in the first warm-up.
-    changes: how many references it has announced. last_action: the latest that was no `learned`.
-    """
-
-    stage: Stage = "empty"
-    reference: Reference | None = None
-    earlier: list[Reference] = field(default_factory=list)
-    dropped: dict[str, Role] = field(default_factory=dict)
-    from_file: bool = False
-    file: ReferenceFile | None = None
-    warmup: Warmup | None = None
-    training: TrainingBuffer = field(default_factory=TrainingBuffer)
-    relearning: Relearning | None = None
-    outdated: list[Cover] = field(default_factory=list)
-    changes: int = 0
-    last_action: Action = "learned"
-    notices: Notices = field(default_factory=Notices)
 
 
 @dataclass
@@ -119,8 +51,10 @@ class Lifecycle:
 
     @property
     def policy(self) -> Policy:
-        reference = self.life.reference
-        return reference.policy(self.secrets) if reference else Policy(self.secrets)
+        if reference := self.life.reference:
+            return reference.policy(self.secrets)
+        # Only a reference can show that a name is misspelt, or that a field gives a secret away.
+        return Policy(self.secrets, unmatched=tuple(sorted(self.secrets.sensitive)))
 
     @property
     def trusted(self) -> Reference | None:
@@ -142,7 +76,7 @@ class Lifecycle:
     def _step(self, step: Step, reference: Reference | None = None) -> list[AnyEvent]:
         """Every change of stage, and every reference that is announced, goes through here."""
         life, name = self.life, self.settings.name
-        origins, stage, action = _TRANSITIONS[step]
+        origins, stage, action = TRANSITIONS[step]
         assert life.stage in origins
         life.stage = "provisional" if reference and reference.provisional else stage
         if life.stage != "trial":
@@ -329,7 +263,7 @@ class Lifecycle:
         if (count := self.windows.seen - since) < self._enough(old):
             raise UsageError(
                 f"only {count:,} tuples have come since the change, and a new reference needs "
-                f"{self._enough(old):,}. Wait, or accept one incident with `whydrift incident accept`"
+                f"{self._enough(old):,}. Wait, or use `whydrift incident accept`"
             )
 
     def _enough(self, old: Reference) -> int:

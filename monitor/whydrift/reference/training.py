@@ -16,7 +16,7 @@ from whydrift.windows.panes import add_weights
 from whydrift.windows.sample import MOST_PARTS, Sample, merge
 
 _ROWS = 10_000
-# However much is known already, this many more tuples are worth an update; or a day's, if this many.
+# However much is known, this many more tuples are worth an update; or a day's, if this many.
 _LONGEST = 500_000
 _DAY, _FEWEST_IN_A_DAY = 86_400.0, 1000
 # Alerts are too many at this many times their budget, and as many more.

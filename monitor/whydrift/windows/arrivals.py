@@ -55,7 +55,7 @@ class Arrivals:
         return np.asarray(after[np.clip(ends - self.first, 0, len(self.counts))])
 
     def clumping(self, ends: Ints, span: Ints | int) -> Floats:
-        """How many times more the bins of a span differ from their neighbours than chance would have.
+        """How many times more a span's bins differ from their neighbours than by chance.
 
         That is about how many tuples come at a time, as the lines of an invoice do.
         """

@@ -27,7 +27,7 @@ class Pace:
     previous: int = 0
 
     def read(self, clock: Floats) -> tuple[Floats, Floats]:
-        """Each tuple's time on a clock that late ones don't turn back, and its chance to be read."""
+        """Each tuple's time on a clock that never turns back, and its chance to be read."""
         if np.fmax.reduce(clock) < self.time - _SET_BACK:
             self.time = math.nan
         times = np.fmax.accumulate(np.append(self.time, clock))

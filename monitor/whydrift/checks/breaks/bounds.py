@@ -6,7 +6,7 @@ Until then only the flags that no cycle raises can page.
 
 import numpy as np
 
-from whydrift.checks.breaks.profile import Profile, Sign
+from whydrift.checks.breaks.profile import BLAME, Profile, Sign
 from whydrift.checks.envelope import HORIZONS, Envelope
 from whydrift.data.arrays import Floats
 
@@ -33,13 +33,19 @@ _HOLDS_STILL = 0.9
 
 
 def break_bounds(
-    profile: Profile, envelope: Envelope, allowed: Floats, remaining: float, trusted: bool
+    profile: Profile,
+    envelope: Envelope,
+    allowed: Floats,
+    remaining: float,
+    trusted: bool,
+    partial: bool,
 ) -> Floats:
     """(h, flags).
 
     allowed: (flags,) shares that people have accepted.
     remaining: the share of the stream that is left while a subgroup is lost. The rest then swells.
     trusted: whether there is a final reference.
+    partial: the invariants must do without some broken cells, and history says little of that.
     """
     peak, absent = np.fmax(envelope.peak, allowed), profile.of_sign("absent")
     unknown = np.isnan(envelope.peak)
@@ -53,7 +59,7 @@ def break_bounds(
     bounds[:, unseen] = np.maximum(bounds[:, unseen], _ALL_UNSEEN)
     still = peak[1, profile.of_sign("repeat")] >= _HOLDS_STILL
     bounds[:, np.flatnonzero(profile.of_sign("odd_repeat"))[still]] = np.inf
-    young = ~envelope.mature
+    young = ~envelope.mature | (partial & profile.of_sign(*BLAME))
     for sign, least in _WHEN_YOUNG.items():
         which = young & profile.of_sign(sign)
         bounds[:, which] = np.maximum(bounds[:, which], least)

@@ -93,7 +93,7 @@ class BreakCheck:
         return news
 
     def _start(self, rows: Sample, context: Context) -> int:
-        """Makes the first profile, of a final reference or of the first rows. Returns those used."""
+        """Makes the first profile, of a final reference or the first rows. Returns those used."""
         now = Point(int(rows.position[0]), float(np.fmax.reduce(rows.rows.time[:STEP])))
         if context.trusted:
             seed, used = context.trusted.rows, 0
@@ -132,11 +132,12 @@ class BreakCheck:
 
     def _bounds(self, profile: Profile, context: Context) -> Floats:
         mute, trusted = context.settings.attributes.mute, context.trusted is not None
-        terms = mute, trusted, self.remaining, len(self.allowances), self.envelope.learned
+        partial = bool(self.breaks or context.relearning)
+        terms = mute, trusted, partial, self.remaining, len(self.allowances), self.envelope.learned
         if self._bounded is None or self._bounded[0] != terms:
             shares = {flag: share for each in self.allowances for flag, share in each.shares}
             allowed = np.array([shares.get(flag, np.nan) for flag in self.flags])
-            bounds = break_bounds(profile, self.envelope, allowed, self.remaining, trusted)
+            bounds = break_bounds(profile, self.envelope, allowed, self.remaining, trusted, partial)
             muted = [name for name in profile.schema.attributes if covers(mute, name)]
             bounds[:, profile.of_attribute(*muted)] = np.inf
             if any(each.lost for each in self.breaks):

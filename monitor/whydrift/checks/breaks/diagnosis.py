@@ -1,4 +1,4 @@
-"""From a flag that is beyond its bound to a finding: since when, in which rows, and of what kind."""
+"""From a flag beyond its bound to a finding: since when, in which rows, and of what kind."""
 
 from dataclasses import dataclass
 
@@ -25,7 +25,7 @@ _FEWEST_USUAL = 30
 # A break is over nearer to its usual share than to this part of the way up to its own. It may
 # wane, but a value that is absent stays so.
 _WANED, _STILL_ABSENT = 0.5, 0.9
-# A value has stopped if it has missed this many sightings, at its pace in at least so many rows before.
+# A value has stopped if it has missed this many sightings, at its pace in so many rows before.
 _MISSED, _JUST_BEFORE = 18, 400
 # As a part of the range between a number's tails. For a normal one, it is a standard deviation.
 _SLIGHT = 0.2
@@ -54,7 +54,7 @@ class Break:
 
     @property
     def rows_where(self) -> dict[str, str]:
-        """The subgroup whose cells are broken. A lost one has none, and its share is what is off."""
+        """The subgroup whose cells are broken. A lost one has none: only its share is off."""
         return {} if self.lost else self.finding.where
 
     def explains(self, profile: Profile) -> Bools:

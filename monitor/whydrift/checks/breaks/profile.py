@@ -144,7 +144,7 @@ class Profile:
 
 
 def _repeats(numbers: Floats, codes: Ints, lag: int) -> Bools:
-    """Where a number is as it was `lag` tuples ago, unless the whole tuple is: that is a duplicate."""
+    """Where a number is as it was `lag` tuples ago, unless the whole tuple is a duplicate."""
     now, then = slice(LOOK_BACK, None), slice(LOOK_BACK - lag, -lag)
     same: Bools = numbers[:, now] == numbers[:, then]
     if len(numbers) + len(codes) > 1 and same.any():
@@ -154,7 +154,7 @@ def _repeats(numbers: Floats, codes: Ints, lag: int) -> Bools:
 
 
 def _companions(schema: Schema, table: Table) -> Ints:
-    """A cancelled flight lacks several times at once. One of them missing alone is another matter."""
+    """A cancelled flight lacks several times at once. One missing alone is another matter."""
     missing, found = schema.missing(table), np.full(len(schema.attributes), -1)
     gaps = missing.sum(axis=1)
     some = np.flatnonzero((gaps >= _FEWEST_VALUES) & (gaps < len(table)))
