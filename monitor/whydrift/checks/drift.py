@@ -99,6 +99,10 @@ class DriftCheck:
             for name, move in sorted(survey.moved.items(), key=lambda pair: -pair[1].effect)
             if name not in known and now.seconds_since(self.since[name]) >= hold
         }
+        if any(each.finding.severity == "critical" for each in self.open):
+            # An upgraded incident's attributes are still read, which makes their neighbours misfit.
+            misfits = np.flatnonzero(reference.indicators.of_kind("under", "over", "misfit"))
+            ripe = {name: move for name, move in ripe.items() if move.indicator not in misfits}
         if ripe and may_open:
             news.append(self._begin(ripe, history, panes, mute, context))
         return news

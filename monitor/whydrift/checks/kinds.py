@@ -187,9 +187,13 @@ def of_vanished(name: str, lost: str, usual: Batch, now: Batch) -> Diagnosis:
 
 
 def of_new_values(name: str, usual: Batch, now: Batch, share: float, before: float) -> Diagnosis:
-    """share, before: of values that are new."""
+    """share, before: of values that are new. Most rows going from one to another is a rename."""
     old, new = _label_shares(usual, name), _label_shares(now, name)
     fresh = [label for label in new if label not in old]
+    lost = next(iter(old), None)
+    if fresh and lost and min(new[fresh[0]], old[lost] - new.get(lost, 0)) > 0.5:
+        figures = shares("equal", new[fresh[0]], old[lost], value=cut(fresh[0]), replaced=cut(lost))
+        return Diagnosis("renamed", figures)
     # A value that few rows have could point to one person.
     common = {"value": cut(fresh[0])} if fresh and new[fresh[0]] * len(now) >= 20 else {}
     shapes = set(map(_shape, old))

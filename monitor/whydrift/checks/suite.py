@@ -45,21 +45,27 @@ class Checks:
         sample = sample.take(kept)
         own = (clock if shipped else times)[sample.place.astype(int)]
         sample = replace(sample, rows=replace(sample.rows, time=own))
+        arrived, delay = times, 0.0
         if shipped:
-            sample = self.interleaving.pass_on(sample)
+            sample, delay = self.interleaving.pass_on(sample), self.interleaving.delay
+            # On one clock, each replica's tuples would pile up at the end of the pane before.
+            arrived = np.maximum(np.sort(clock), self.pace.time - delay)
         remaining = self.breaks.remaining
         news = self.breaks.take(sample, context, hold)
         for prints in pane.fingerprints:
             prints = prints.below(chance[prints.place])
             news += self.duplicates.take(prints, seen + prints.place, times[prints.place], context)
-        news += self._volume(times, Point(seen + pane.count, self.pace.time), remaining, context)
+        now = Point(seen + pane.count, self.pace.time)
+        news += self._volume(arrived, now, remaining, context, delay)
         return sorted(news, key=lambda each: each.found.tuples)
 
-    def _volume(self, times: Floats, now: Point, remaining: float, context: Context) -> list[News]:
+    def _volume(
+        self, times: Floats, now: Point, remaining: float, context: Context, delay: float = 0
+    ) -> list[News]:
         """remaining: as it was before these tuples, in which a lost subgroup may have returned."""
         find = partial(self.breaks.find_lost, context=context)
         subgroups = Subgroups(lambda: min(remaining, self.breaks.remaining), find)
-        return self.volume.take(times, now, subgroups)
+        return self.volume.take(times, now, subgroups, delay)
 
     def pause(self, seen: int, seconds: float, context: Context, hold: bool) -> list[News]:
         """No tuple has come for this long."""

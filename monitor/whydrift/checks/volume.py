@@ -123,8 +123,11 @@ class VolumeCheck:
     troubled: int | None = None
     accepted: dict[str, float] = field(default_factory=dict)
 
-    def take(self, times: Floats, now: Point, subgroups: Subgroups) -> list[News]:
-        """Counts tuples at these rising times, and judges every bin that has ended by `now`."""
+    def take(self, times: Floats, now: Point, subgroups: Subgroups, delay: float = 0) -> list[News]:
+        """Counts tuples at these rising times, and judges every bin that has ended by `now`.
+
+        delay: more tuples may yet come for this many seconds before `now`, so those bins wait.
+        """
         if math.isnan(now.time):
             return []
         times = times[~np.isnan(times)]
@@ -139,6 +142,7 @@ class VolumeCheck:
             arrivals = gauge.arrivals
             last = min(arrivals.bins(now.time), gauge.judged + arrivals.bins(WEEKS * WEEK))
             arrivals.add(times, last)
+            last = min(last, arrivals.bins(now.time - delay))
             while gauge.judged < last:
                 end = min(last, (gauge.judged // scale.generation + 1) * scale.generation)
                 news += self._advance(scale, gauge, end, now, subgroups)

@@ -1,6 +1,7 @@
 """Turns the checks' findings into incidents: one for each cause, each opened and closed once."""
 
 import dataclasses
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -117,6 +118,8 @@ class Tracker:
                 return []
             if shared and old.severity == "warning":
                 events += self.close(each, "escalated", finding.found)
+        if blocks.began is None and not math.isnan(finding.onset.time):
+            blocks.began = finding.onset.time
         self.book.open.append(Incident(finding, self._opening(finding, reference), blocks))
         return events
 

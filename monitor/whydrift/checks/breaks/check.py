@@ -262,6 +262,9 @@ class BreakCheck:
             weights |= kin.finding.weights
             kin.finding = replace(kin.finding, weights=weights, where=where, figures=figures)
             found = kin
+        elif kin := next((each for each in self.breaks if _casts(each, found)), None):
+            kin.shadows.append(found.lead)
+            found = kin
         else:
             self.breaks.append(found)
         # Whatever the invariants blamed lately may have been its doing.
@@ -280,7 +283,7 @@ class BreakCheck:
         # The fall is dated roughly, so the first of the rows since may still have the value.
         rows = np.flatnonzero(since)[int(since.sum()) // 4 :]
         lost = recent.profile.of_sign("absent") & self.raised[:, rows].all(axis=1)
-        missed = np.where(lost, (1 - recent.usual) * len(rows), 0)
+        missed = np.nan_to_num(np.where(lost, (1 - self.envelope.usual) * len(rows), 0))
         if missed.max(initial=0) < _LOST_ROWS:
             return []
         found = diagnose(recent, int(missed.argmax()), int(rows[0]), mature=True, sure=True)
@@ -325,6 +328,19 @@ def _one_cause(old: Break, new: Break) -> bool:
     return first.where == second.where and (
         near or second.onset.seconds_since(first.onset) <= _TOGETHER[1]
     )
+
+
+def _casts(old: Break, new: Break) -> bool:
+    """Whether `new` is only a shadow of `old`, which has been there for as long.
+
+    The invariants misjudge a neighbour without the broken cell, and a swap moves gaps too.
+    """
+    first, second = old.finding, new.finding
+    own_gaps = new.lead.sign in GAPS and old.lead.sign not in GAPS
+    if not (new.lead.sign in BLAME or (own_gaps and second.attribute in first.weights)):
+        return False
+    later = (second.onset.tuples - first.found.tuples) * (first.figures.subgroup_share or 1)
+    return later <= _TOGETHER[0] or second.onset.seconds_since(first.found) <= _TOGETHER[1]
 
 
 def _blamed(

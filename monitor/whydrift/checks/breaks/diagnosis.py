@@ -1,6 +1,6 @@
 """From a flag beyond its bound to a finding: since when, in which rows, and of what kind."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from msgspec.structs import replace
@@ -35,13 +35,14 @@ _SLIGHT = 0.2
 class Break:
     """One that is going on. lead: the flag that shows it best.
 
-    last_inside: the latest row of its subgroup.
+    last_inside: the latest row of its subgroup. shadows: other flags that rose with it.
     """
 
     finding: Finding
     lead: Flag
     recovery: Recovery
     last_inside: Point
+    shadows: list[Flag] = field(default_factory=list)
 
     @property
     def lost(self) -> bool:
@@ -61,7 +62,12 @@ class Break:
         """The flags that are its doing. A gap and a wrong value in one attribute are two faults."""
         gaps = profile.of_sign(*GAPS)
         signs = gaps | profile.of_sign("absent", "unseen") if self.lead.sign in GAPS else ~gaps
-        return signs & profile.of_attribute(*self.finding.weights)
+        found = signs & profile.of_attribute(*self.finding.weights)
+        for sign, name, _ in self.shadows:
+            found |= profile.of_attribute(name) & profile.of_sign(
+                *(GAPS if sign in GAPS else BLAME)
+            )
+        return found
 
 
 @dataclass(frozen=True)
@@ -109,8 +115,8 @@ def diagnose(
     where: dict[str, str] = {}
     if flag.sign != "absent":
         chance = min(float(recent.usual[related].sum()), 1 - LEAST_SHARE)
-        since = profile.schema.encode(recent.sample.rows.take(slice(start, None))).codes
-        where = find_subgroup(profile.schema, (since, affected[start:]), chance, [name])
+        codes = profile.schema.encode(recent.sample.rows.take(slice(start, None))).codes
+        where = find_subgroup(profile.schema, (codes, affected[start:]), chance, [name])
     group = np.flatnonzero(inside(recent.sample.rows, where))
     rows: Ints = group[likeliest_start(recent.flags[lead, group], usual) :]
     if not where and flag.sign != "absent" and rows[0] > start:
@@ -128,10 +134,10 @@ def diagnose(
     elif where:
         share = digits(float(np.mean(group >= rows[0]) * len(group) / (len(affected) - rows[0])), 2)
         found = Diagnosis(found.kind, replace(found.figures, subgroup_share=share))
-    onset = recent.point(
-        group[date_onset(recent.flags[lead, group], usual, recent.context.detector)]
-    )
-    onset = min(onset, recent.point(rows[0]), key=lambda point: point.tuples)
+    dated = group[date_onset(recent.flags[lead, group], usual, recent.context.detector)]
+    since = group[group >= min(dated, rows[0])]
+    # The row before the first broken one may be last night's.
+    onset = recent.point(since[affected[since].argmax()])
     cause = f"break/{recent.now.tuples}/{lead}"
     finding = Finding(
         cause, "critical", found.kind, weights, where, found.figures, onset, recent.now
