@@ -25,7 +25,7 @@ CHOICES = {"$namespace": ".*", "$job": ".*", "$monitor": "flights", "$__rate_int
 def run(tmp_path_factory):
     folder, home = tmp_path_factory.mktemp("demo"), tmp_path_factory.mktemp("home")
     screen, errors = folder / "screen", folder / "errors"
-    command = [*DEMO, "--metrics", "127.0.0.1:0", "--rate", "2000"]
+    command = [*DEMO, "--metrics", "127.0.0.1:0"]
     environment = os.environ | {"TMPDIR": str(home), "HOME": str(home), "COLUMNS": "120"}
     with screen.open("w") as out, errors.open("w") as err:
         process = subprocess.Popen(command, cwd=home, env=environment, stdout=out, stderr=err)
@@ -35,7 +35,7 @@ def run(tmp_path_factory):
             assert process.poll() is None, errors.read_text()
             return re.search(pattern, screen.read_text(), re.DOTALL)
 
-        return wait_for(look, 120, screen.read_text)
+        return wait_for(look, 240, screen.read_text)
 
     def scrape_of_an_incident():
         text = urllib3.request("GET", f"http://{target}/metrics").data.decode()
@@ -47,7 +47,7 @@ def run(tmp_path_factory):
             began = time.time()
             scrape = wait_for(scrape_of_an_incident, 120, screen.read_text)
             page = urllib3.request("GET", shown(r"Live page: (\S+)")[1])
-            shown("long-haul.*Incident opened.*Incident closed")
+            shown("The usual mix of flights is back.*▶")
             wait_for(lambda: ask(server, "query", query="whydrift_incident_info")["result"])
             process.send_signal(signal.SIGINT)
             yield SimpleNamespace(
@@ -65,15 +65,32 @@ def run(tmp_path_factory):
         process.wait()
 
 
-def test_each_announced_fault_opens_one_explained_incident_and_its_mending_closes_it(run):
-    opening, _, miles, mended, surge, usual, *_ = run.screen.split("▶")
+def test_overlapping_faults_page_and_close_apart_and_a_harmless_change_only_warns(run):
+    _, *acts = run.screen.split("▶")
+    said = [re.findall(r"Incident (\w+) at tuple [\d,]+: (\w+), (\w+)", act) for act in acts[:7]]
+    assert said[:5] == [
+        [],
+        [("opened", "critical", "scaled")],
+        [("opened", "critical", "missing")],
+        [("closed", "critical", "scaled")],
+        [("closed", "critical", "missing")],
+    ]
+    surge, usual = said[5:]
+    assert surge[0] == ("opened", "warning", "distribution")
+    assert usual[-1] == ("closed", "warning", "distribution")
+    assert {severity for _, severity, _ in surge + usual} == {"warning"}
+
+
+def test_each_incident_says_what_changed_and_where(run):
+    opening, _, seconds, nulls, mended, whole, surge, usual, *_ = run.screen.split("▶")
     assert "Bureau of Transportation Statistics" in opening
     assert "shuffled" in opening
-    assert re.search(r"alert \S+ +distance is \d+, expected \d+", miles)
-    assert "distance" in miles.split("Incident opened")[1].splitlines()[1]
-    for fault, mending in ((miles, mended), (surge, usual)):
-        assert re.findall(r"Incident (\w+)", fault) == ["opened"]
-        assert re.findall(r"Incident (\w+)", mending) == ["closed"]
+    assert re.search(r"alert \S+ +air_time is \d+, expected \d+", seconds)
+    assert re.search(r"air_time is \d+ times its usual size where carrier is “UA”", seconds)
+    assert re.search(r"dest is missing: \d+% of tuples", nulls)
+    assert "air_time is back to normal" in mended
+    assert "distance is back to normal" in usual
+    assert "dest is back to normal" in whole
     assert re.search(r"appeared .*\*2\d\d\d\b", surge + usual), "a flight of over 2,000 miles"
 
 
@@ -100,7 +117,10 @@ def test_the_metrics_page_lists_what_is_served(run):
 
 def test_the_rules_read_only_metrics_that_are_served(run):
     read = set(re.findall(r"(?<![:\w])whydrift_\w+", (DEPLOY / "prometheus/rules.yml").read_text()))
-    assert read <= set(ask(run.server, "label/__name__/values"))
+    # Nothing is snoozed in the demo, so that one is declared but has no sample.
+    snoozes = "whydrift_incident_snooze_end_timestamp_seconds"
+    assert f"# TYPE {snoozes} gauge" in run.scrape
+    assert read - {snoozes} <= set(ask(run.server, "label/__name__/values"))
     (group,) = ask(run.server, "rules")["groups"]
     assert {rule["health"] for rule in group["rules"]} == {"ok"}
 

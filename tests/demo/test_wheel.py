@@ -23,8 +23,8 @@ def test_the_demo_runs_from_a_wheel_outside_the_checkout(tmp_path):
         environment = os.environ | {"PYTHONPATH": path}
         process = subprocess.Popen(command, cwd=tmp_path, env=environment, stdout=out)
     try:
-        wait_for(lambda: process.poll() is not None or "distance is" in screen.read_text())
+        wait_for(lambda: process.poll() is not None or "air_time is" in screen.read_text())
     finally:
         process.terminate()
     assert process.wait(60) == 0
-    assert "distance is" in screen.read_text()
+    assert "air_time is" in screen.read_text()

@@ -38,7 +38,7 @@ class Feed:
         size = max(1, self._rate // _TICKS_A_SECOND)
         for act in script:
             announce(act)
-            flights = itertools.islice(act.flights(self._flights), act.length)
+            flights = itertools.islice(act.flights(self._flights), act.length(self._rate))
             while tick := list(itertools.islice(flights, size)):
                 due = time.monotonic() + len(tick) / self._rate
                 self._send(tick)
@@ -57,7 +57,9 @@ class Feed:
 
     def _send(self, flights: Iterable[Flight]) -> None:
         for flight in flights:
-            payload, partition = msgspec.json.encode(flight), self.sent % self._partitions
+            # The table is sent over and over, which without an id of its own would be duplicates.
+            payload = msgspec.json.encode({"id": self.sent} | flight)
+            partition = self.sent % self._partitions
             while not self._producer.send(self._topic, payload, partition=partition):
                 self._producer.flush(0.1)
                 if self._stop.due:

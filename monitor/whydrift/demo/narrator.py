@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from rich.console import Console
 from rich.text import Text
 
-from whydrift.demo.flights import Act
+from whydrift.demo.flights import Act, Flights
 from whydrift.events import (
     AnyEvent,
     ExemplarsEvent,
@@ -24,7 +24,7 @@ class Narrator:
     def __init__(self, console: Console) -> None:
         self._console = console
         self._alerts_left = 0
-        self._tuples_broken = False
+        self._blames: str | None = None
         self._act_offsets: list[int] = []
         self._window_due = 0.0
         self._drifting = False
@@ -32,10 +32,9 @@ class Narrator:
 
     def announce(self, act: Act, offsets: list[int]) -> None:
         self._act_offsets = offsets
-        colour = "red" if act.fault else "green"
-        self._console.print(Text(f"\n▶ {act.announcement}", f"bold {colour}"))
-        self._tuples_broken = act.fault == "miles"
-        self._alerts_left = 3 if self._tuples_broken else 1
+        self._console.print(Text(f"\n▶ {act.announcement}", f"bold {act.colour}"))
+        self._blames = act.blames
+        self._alerts_left = 3 if act.blames else 1 if act.flights is Flights.steady else 0
 
     def tell(self, events: Iterable[AnyEvent]) -> None:
         show = self._console.print
@@ -45,7 +44,7 @@ class Narrator:
                     show(draw.reference(event))
                 case TupleEvent() if self._alerts_left and self._in_this_act(event):
                     self._alerts_left -= 1
-                    if not self._tuples_broken:
+                    if not self._blames:
                         show("One of the rare odd flights in the real data:", style="dim")
                     show(draw.alert(event, f"{event.partition}/{event.offset}"))
                 case WindowEvent():
@@ -58,7 +57,9 @@ class Narrator:
                     show(draw.exemplars(event, self._console.width))
 
     def _in_this_act(self, alert: TupleEvent) -> bool:
-        return alert.offset >= self._act_offsets[alert.partition]
+        blamed = [part.attribute for part in alert.responsibility]
+        fits = self._blames is None or self._blames in blamed
+        return fits and alert.offset >= self._act_offsets[alert.partition]
 
     def _window(self, event: WindowEvent) -> None:
         if event.drift == self._drifting and time.monotonic() < self._window_due:

@@ -23,12 +23,14 @@ TOPIC = "flights"
 _QUICK_JOIN = {"group.protocol": "consumer"}
 
 
-def _config(broker: str, folder: Path, ui: str, metrics: str) -> Config:
+def _config(broker: str, folder: Path, rate: int, ui: str, metrics: str) -> Config:
+    # A window spans at least two seconds, so that a fault pages before it would warn.
+    step = max(500, rate)
     monitor = {
         "topic": TOPIC,
         "attributes": {"display": ["flight", "tailnum"]},
         "reference": {"warmup": WARMUP},
-        "window": {"size": 1000, "step": 500},
+        "window": {"size": 2 * step, "step": step},
         "exemplars": {"every": "10s"},
     }
     settings = {
@@ -50,7 +52,7 @@ def run_demo(
     with ExitStack() as stack:
         folder = Path(stack.enter_context(TemporaryDirectory(prefix="whydrift-demo-")))
         broker = stack.enter_context(embedded_broker())
-        config = _config(broker, folder, ui, metrics)
+        config = _config(broker, folder, rate, ui, metrics)
         feed = stack.enter_context(closing(Feed(config.kafka, TOPIC, rate, stop)))
         daemon = Daemon(config)
         heard: queue.SimpleQueue[list[AnyEvent]] = queue.SimpleQueue()

@@ -11,6 +11,8 @@ from whydrift.errors import RunError, UsageError
 
 
 class Fault(StrEnum):
+    tour = "tour"
+    overlap = "overlap"
     both = "both"
     miles = "miles"
     surge = "surge"
@@ -25,9 +27,12 @@ def demo(
     rate: Annotated[int, typer.Option(min=1, max=20_000, help="Flights a second.")] = 500,
     fault: Annotated[
         Fault,
-        typer.Option(help="Miles become kilometres, long-haul flights surge, or each in turn."),
-    ] = Fault.both,
-    hold: Annotated[bool, typer.Option("--hold", help="Never mend the first fault.")] = False,
+        typer.Option(
+            help="overlap: two faults at once. miles: distance in kilometres. surge: a harmless "
+            "change. tour: overlap, then surge. both: miles, then surge."
+        ),
+    ] = Fault.tour,
+    hold: Annotated[bool, typer.Option("--hold", help="Never mend what breaks first.")] = False,
     ui: Annotated[
         str, typer.Option(help="The live page's address, on loopback.")
     ] = "127.0.0.1:8797",
