@@ -89,7 +89,7 @@ class Ledger:
         )
 
     def idle_until(self, partitions: Sequence[int]) -> int | None:
-        """If no pane is to come, the offset of the panes topic up to which every replica says so."""
+        """If no pane is to come, the offset in the panes topic up to which all replicas say so."""
         owners = [self._owners.get(partition) for partition in partitions]
         idle = [owner.last for owner in owners if owner and owner.idle]
         waiting = any(source.queue for source in self._sources.values())

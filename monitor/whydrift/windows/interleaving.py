@@ -19,6 +19,11 @@ class Interleaving:
     waiting: Sample = field(default_factory=lambda: joined([]))
     spans: list[float] = field(default_factory=list)
 
+    @property
+    def delay(self) -> float:
+        """How far before the latest pane's end the rows of later ones may yet lie, in seconds."""
+        return 2 * max(self.spans, default=0)
+
     def pass_on(self, sample: Sample) -> Sample:
         """Takes one pane's rows, and returns those that no later pane is likely to precede."""
         times = sample.rows.time[~np.isnan(sample.rows.time)]
@@ -28,7 +33,7 @@ class Interleaving:
         rows = joined([self.waiting, sample])
         ordered = rows.take(np.lexsort((lots(rows.rows), np.nan_to_num(rows.rows.time))))
         ordered = replace(ordered, position=rows.position)
-        due = int((~(ordered.rows.time >= times.max() - 2 * max(self.spans))).sum())
+        due = int((~(ordered.rows.time >= times.max() - self.delay)).sum())
         due = max(due, len(rows) - _MOST_ROWS)
         self.waiting = ordered.take(slice(due, None))
         return ordered.take(slice(due))
