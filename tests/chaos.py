@@ -58,7 +58,9 @@ class Trial:
         broker.create_topic(topic, 6)
 
     def send(self, count):
-        send(self.broker, self.topic, self.stream, count)
+        """Each gets a number of its own, or a flight that is drawn again would be a duplicate."""
+        numbered = (row | {"flight": n} for n, row in enumerate(self.stream, self.sent))
+        send(self.broker, self.topic, numbered, count)
         self.sent += count
 
     def daemon(self, name="daemon", **more):

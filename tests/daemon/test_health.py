@@ -7,6 +7,7 @@ import pytest
 
 from tests.running import ANY_PORT, wait_for
 from tests.topics import config_for, encode
+from whydrift.commands import AcceptReference, AnswerIncident, ImportReference, RollBack
 from whydrift.config.load import config_from
 from whydrift.daemon.daemon import Daemon
 from whydrift.demo.flights import Flights
@@ -65,15 +66,17 @@ def test_a_stuck_loop_is_not_alive(broker, topic, daemon, monkeypatch):
     wait_for(lambda: daemon.report(topic).health.alive)
 
 
-def test_orders_are_answered_with_their_events_or_the_reason_why_not(broker, topic, daemon):
-    for order in (daemon.accept, daemon.rollback, daemon.export_reference):
+def test_commands_are_answered_with_their_events_or_the_reason_why_not(broker, topic, daemon):
+    for change in (AcceptReference(), RollBack(), AnswerIncident("unknown", "dismiss")):
         with pytest.raises(UsageError):
-            order(topic)
+            daemon.change(topic, change)
+    with pytest.raises(UsageError):
+        daemon.export_reference(topic)
     broker.produce(topic, encode(Flights().steady(), 8000))
     wait_for(lambda: tuples(daemon, topic) == 8000 and daemon.report(topic).status.window)
     exported, first = daemon.export_reference(topic), daemon.report(topic).status.reference.id
-    assert daemon.accept(topic)[-1]["action"] == "accepted"
+    assert daemon.change(topic, AcceptReference())[-1].action == "accepted"
     assert daemon.report(topic).status.reference.id != first
-    daemon.rollback(topic)
+    daemon.change(topic, RollBack())
     assert daemon.report(topic).status.reference.id == first
-    assert daemon.import_reference(topic, exported)[-1]["action"] == "imported"
+    assert daemon.change(topic, ImportReference(exported))[-1].action == "imported"

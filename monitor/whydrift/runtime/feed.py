@@ -22,6 +22,7 @@ from whydrift.runtime.ordering import TimeOrder
 from whydrift.runtime.probe import Probe
 from whydrift.runtime.resume import Found, commit_note, resume
 from whydrift.storage.checkpoint import Position
+from whydrift.windows.clock import VOTERS, voted
 
 BATCH_TUPLES = 20_000
 _POLL_MESSAGES = 10_000
@@ -34,6 +35,9 @@ _STALL = 0.15
 # More than _BURST tuples at once wait _SETTLE seconds for the rest of their partitions.
 _SETTLE = 0.04
 _BURST = 60
+# Tuples that would move event time on by over _LEAP seconds wait longer. If they went ahead of the
+# other partitions' tuples, all that time would seem to have had too few.
+_LEAP, _SETTLE_LEAP = 5.0, 0.3
 # Over twice the pace of the probe.
 _CONFIRMED_SECONDS = 5.0
 
@@ -78,7 +82,7 @@ class Feed:
         # By default a window spans a minute of Kafka's timestamps, and any burst lies within it.
         self._small_windows = config.window.size is not None or config.event_time is not None
         self._unsettled: deque[tuple[float, float]] = deque()
-        self._settled = -np.inf
+        self._settled = self._released_time = -np.inf
         self._paused: set[int] = set()
         self._highwater: dict[int, tuple[int | None, float]] = {}
         self._progress: dict[int, tuple[int, float]] = {}
@@ -201,15 +205,23 @@ class Feed:
             return Batch.of({}, 0)
         batch = self._order.release(self.ends, limit, self._until())
         self._more = len(batch) == limit
+        self._released_time = voted(batch.time[-VOTERS:]) or self._released_time
         self._listener.position.offsets.update(self._order.offsets)
         return batch
 
     def _until(self) -> float:
         """A producer writes a burst one partition after another, so for a moment the others seem
         to have caught up. A burst therefore waits for a poll that starts a little later."""
-        while self._unsettled and self._unsettled[0][0] + _SETTLE <= self._asked:
+        while self._unsettled and self._unsettled[0][0] <= self._asked:
             _, self._settled = self._unsettled.popleft()
         return self._settled if self._unsettled else np.inf
+
+    def _hold_burst(self) -> None:
+        latest, shared = self._order.latest, len(self.topic.partitions) > 1
+        if shared and self.caught_up and latest > self._released_time + _LEAP:
+            self._unsettled.append((time.monotonic() + _SETTLE_LEAP, latest))
+        elif self._small_windows and len(self.ends) > 1 and self._order.held > _BURST:
+            self._unsettled.append((time.monotonic() + _SETTLE, latest))
 
     def _crowded(self) -> set[int]:
         share = int(_WAITING_BYTES / self._message_bytes / max(1, len(self.ends)))
@@ -234,8 +246,7 @@ class Feed:
             self._decoder_problem = None
             self._order.add(batch, partition, offset)
             self._undecoded.popleft()
-            if self._small_windows and len(self.ends) > 1 and self._order.held > _BURST:
-                self._unsettled.append((time.monotonic(), self._order.latest))
+            self._hold_burst()
             some = payloads[:: len(payloads) // 64 + 1]
             # Decoded, even the smallest message takes about this much.
             self._message_bytes = max(200, sum(map(len, filter(None, some))) / max(1, len(some)))
