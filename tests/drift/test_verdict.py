@@ -99,7 +99,7 @@ def test_an_embedding_4096_wide_is_blamed_as_one_attribute():
     assert sum(blamed(alert, 2) == {"text"} for alert in of_type(events, "tuple")) > 250
 
 
-def test_a_gap_like_one_in_the_reference_is_excused_but_not_for_ever():
+def test_windows_excuse_a_gap_like_one_in_the_reference_but_not_for_ever():
     reference, stream = parcels(12_000), parcels(14_000, 1)
     reference.loc[3000:3999, "tip"] = stream.loc[1000:1999, "tip"] = np.nan
     stream.loc[4000:, "tip"] = np.nan
@@ -107,7 +107,9 @@ def test_a_gap_like_one_in_the_reference_is_excused_but_not_for_ever():
     drifts = [window["drift"] for window in of_type(events, "window")]
     assert not any(drifts[:6])
     assert all(drifts[-4:])
-    assert "tip is missing in 100%" in of_type(events, "incident")[0]["summary"]
+    lasting = of_type(events, "incident")[-1]
+    assert (lasting["state"], lasting["kind"], blamed(lasting)) == ("opened", "missing", {"tip"})
+    assert lasting["onset"]["tuples_seen"] == pytest.approx(4000, abs=50)
 
 
 def test_a_reference_in_float32_suits_a_stream_in_float64():

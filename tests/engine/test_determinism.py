@@ -17,9 +17,14 @@ def eventful(seed, size=9000):
     return stream
 
 
+def apart(events):
+    """The alerts, and the rest. A batch's alerts come before an incident that opens within it."""
+    return of_type(events, "tuple"), [event for event in events if event["type"] != "tuple"]
+
+
 def outline(events):
     """What was decided, without the numbers that carry units."""
-    keys = ("type", "offset", "drift", "state", "onset", "size")
+    keys = ("type", "offset", "drift", "state", "severity", "onset", "ended", "size")
     kept = [event for event in events if event["type"] != "exemplars"]
     return [([e.get(key) for key in keys], "responsibility" in e and blamed(e)) for e in kept]
 
@@ -34,8 +39,9 @@ def test_batching_changes_no_event(seed):
     for part in np.split(np.arange(len(rows)), np.sort(rng.integers(len(rows), size=150))):
         events += engine.process(rows.take(part))
     expected = replay(rows, size=len(rows), **settings)
-    assert events + engine.end() == expected
+    assert apart(events + engine.end()) == apart(expected)
     assert len(of_type(expected, "tuple")) > 10
+    assert [event["state"] for event in of_type(expected, "incident")] == ["opened", "closed"]
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -56,7 +62,31 @@ def test_a_monitor_restored_at_any_point_goes_on_as_if_never_stopped(method):
     for start in range(0, len(rows), 777):
         events += engine.process(rows.take(slice(start, start + 777)))
         engine = restored(engine.dump(), engine.settings)
-    assert events + engine.end() == replay(rows, **settings)
+    assert events + engine.end() == replay(rows, size=777, **settings)
+
+
+def troubled():
+    """Ten tuples a second: two faults that overlap, then duplicates, then a silence."""
+    stream, times = parcels(12_000), NOON + np.arange(12_000) / 10
+    stream.loc[3000:5000, "hours"] *= 100
+    stream.loc[(stream.service == "express") & stream.index.isin(range(4000, 6000)), "tip"] = np.nan
+    stream.iloc[8001:9000:2] = stream.iloc[8000:9000:2].to_numpy()
+    times[10_500:] += 300
+    return batch(stream, times)
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_batching_and_restarts_change_no_incident_of_any_check(restarts):
+    rows, settings = troubled(), SETTINGS | {"exemplars": {"every": 1000}}
+    cuts = np.sort(np.random.default_rng(0).integers(len(rows), size=40 if restarts else 300))
+    engine, events = monitor(**settings), []
+    for part in np.split(np.arange(len(rows)), cuts):
+        events += engine.process(rows.take(part))
+        engine = restored(engine.dump(), engine.settings) if restarts else engine
+    expected = replay(rows, size=len(rows), **settings)
+    assert apart(events + engine.end()) == apart(expected)
+    opened = [event["kind"] for event in of_type(expected, "incident") if "ended" not in event]
+    assert opened == ["scaled", "missing", "duplicates", "volume"]
 
 
 def test_deferred_work_loses_no_tuple_and_changes_no_alert():
@@ -71,7 +101,7 @@ def test_deferred_work_loses_no_tuple_and_changes_no_alert():
     assert outline(events + engine.end()) == outline(replay(eventful(0), **settings))
 
 
-def test_replicas_that_share_the_tuples_give_one_incident_and_the_same_alerts():
+def test_replicas_that_share_the_tuples_give_the_same_incidents_and_alerts():
     reference, rows = parcels(3000, 5), batch(eventful(1))
     merger, events = monitor(reference), []
     merger.start()
@@ -82,7 +112,10 @@ def test_replicas_that_share_the_tuples_give_one_incident_and_the_same_alerts():
             replica.use(merger.status().reference, merger.settings, Secrets())
         alerts, (pane,) = replica.check(rows.take(slice(start, start + 100)))
         events += to_builtins(alerts) + merger.absorb(pane)
-    assert outline(events) == outline(replay(rows, reference)[1:-1])
+    for found, expected in zip(apart(events), apart(replay(rows, reference)[1:-1]), strict=True):
+        assert outline(found) == outline(expected)
+    opened = [blamed(event) for event in of_type(events, "incident") if "ended" not in event]
+    assert opened == [{"tip"}, {"hours"}]
     assert sum(replica.status().totals.tuples for replica in replicas) == len(rows)
 
 

@@ -6,6 +6,7 @@ import pytest
 from msgspec import to_builtins
 
 from tests.streams import NOON, batch, blamed, feed, monitor, of_type, parcels, replay, restored
+from whydrift.commands import AcceptReference, ImportReference, RollBack
 from whydrift.errors import UsageError
 from whydrift.settings.monitor import MonitorSettings
 
@@ -37,17 +38,19 @@ def test_one_change_opens_one_dated_incident_with_exemplars_and_closes_it_once()
     )
     assert opened["incident"] == closed["incident"]
     assert opened["onset"]["tuples_seen"] == pytest.approx(5210, abs=50)
-    assert "hours does not fit" in opened["summary"]
-    assert "about 3 times" in opened["summary"]
+    assert (opened["severity"], opened["kind"], blamed(opened)) == ("critical", "scaled", {"hours"})
+    assert opened["evidence"]["factor"] == pytest.approx(3, rel=0.1)
+    assert f"hours is {opened['evidence']['factor']:g} times its usual size" in opened["summary"]
+    assert closed["ended"]["tuples_seen"] == pytest.approx(8000, abs=50)
     (exemplars,) = of_type(events, "exemplars")
     assert exemplars["tuples_seen"] == opened["tuples_seen"]
     assert all("hours" in e["distinguishing"] for e in exemplars["current_only"])
 
 
-def test_one_burst_opens_no_incident():
+def test_a_burst_of_one_second_opens_no_incident():
     stream = parcels(7000)
     stream.loc[4900:5100, "hours"] *= 3
-    events = replay(stream, **SHORT)
+    events = replay(batch(stream, NOON + np.arange(7000) / 200), **SHORT)
     assert any(window["drift"] for window in of_type(events, "window"))
     assert not of_type(events, "incident")
 
@@ -59,12 +62,12 @@ def test_an_incident_that_ends_while_catching_up_is_historical_and_one_that_last
     engine.evaluator.catching_up = True
     over = of_type(feed(engine, stream), "incident")
     assert [(e["state"], e["historical"]) for e in over] == [("opened", True), ("closed", True)]
-    assert engine.status().incident is None
-    (live,) = to_builtins(engine.evaluator.caught_up())
+    assert engine.status().incidents == ()
+    (live,) = of_type(to_builtins(engine.evaluator.caught_up()), "incident")
     assert (live["historical"], blamed(live)) == (False, {"net"})
 
 
-def test_a_provisional_reference_checks_tuples_and_is_final_only_after_a_day():
+def test_a_provisional_reference_checks_tuples_and_pages_and_is_final_only_after_a_day():
     stream = parcels(30_000)
     stream.loc[300, "total"] += 50
     stream.loc[12_000:16_000, "hours"] += 30
@@ -76,12 +79,14 @@ def test_a_provisional_reference_checks_tuples_and_is_final_only_after_a_day():
     assert (final["provisional"], final["size"]) == (False, 28_800)
     assert 300 in [alert["offset"] for alert in of_type(events, "tuple")]
     assert any(window["drift"] for window in of_type(events, "window"))
-    assert not of_type(events, "incident")
+    opened, closed = of_type(events, "incident")
+    assert (opened["severity"], blamed(opened)) == ("critical", {"hours"})
+    assert closed["tuples_seen"] < final["tuples_seen"]
 
 
 def test_accepting_closes_the_incident_and_rolling_back_brings_it_back(drifting):
     first = drifting.status().reference.id
-    accepted, closed = drifting.accept()
+    accepted, closed = drifting.change(AcceptReference())
     assert (accepted["action"], closed["resolution"]) == ("accepted", "accepted")
     events = feed(drifting, slow(4000, 2, 6000))
     assert drifting.status().phase == "steady"
@@ -89,20 +94,48 @@ def test_accepting_closes_the_incident_and_rolling_back_brings_it_back(drifting)
     assert not any(window["drift"] for window in of_type(events, "window"))
     assert first not in {event["reference"] for event in events}
 
-    assert drifting.rollback()[0]["reference"] == first
+    assert drifting.change(RollBack())[0]["reference"] == first
     assert of_type(feed(drifting, slow(2000, 3, 10_000)), "incident")[0]["reference"] == first
     with pytest.raises(UsageError, match="no earlier reference"):
-        drifting.rollback()
+        drifting.change(RollBack())
+
+
+def test_a_second_accept_is_refused(drifting):
+    drifting.change(AcceptReference())
+    with pytest.raises(UsageError, match="accepted already"):
+        drifting.change(AcceptReference())
+
+
+def test_a_second_rollback_must_name_the_reference_in_use(drifting):
+    first, export = drifting.status().reference.id, drifting.export_reference()
+    drifting.change(AcceptReference())
+    feed(drifting, slow(2000, 2, 6000))
+    second = drifting.status().reference.id
+    drifting.change(ImportReference(export))
+    assert drifting.change(RollBack())[0]["reference"] == second
+    with pytest.raises(UsageError, match="rolled back already"):
+        drifting.change(RollBack())
+    with pytest.raises(UsageError, match=f"the reference is now {second}"):
+        drifting.change(RollBack(first))
+    assert drifting.change(RollBack(second))[0]["reference"] == first
+
+
+def test_a_break_pages_right_after_an_accept(drifting):
+    assert drifting.change(AcceptReference())[0]["provisional"]
+    stream = parcels(400, 2)
+    stream = batch(stream.assign(hours=stream.hours + 20, tip=np.nan), start=6000)
+    (opened,) = of_type(feed(drifting, stream), "incident")
+    assert (opened["severity"], opened["kind"], blamed(opened)) == ("critical", "missing", {"tip"})
 
 
 def test_accepting_learns_nothing_from_before_the_change(drifting):
-    drifting.accept()
+    drifting.change(AcceptReference())
     assert drifting.status().reference.rows.offset.min() >= 4000
 
 
 def test_an_exported_reference_gives_the_same_alerts_elsewhere_without_a_warm_up(drifting):
-    elsewhere, stream = monitor(**SHORT), slow(300, 4, 6000)
-    assert elsewhere.import_reference(drifting.export_reference())[0]["action"] == "imported"
+    elsewhere, stream = monitor(**SHORT), slow(200, 4, 6000)
+    assert elsewhere.change(ImportReference(drifting.export_reference()))[0]["action"] == "imported"
     assert (
         of_type(feed(elsewhere, stream), "tuple") == of_type(feed(drifting, stream), "tuple") != []
     )
@@ -112,27 +145,30 @@ def test_a_foreign_damaged_or_unfitting_reference_is_refused_and_changes_nothing
     data, before = drifting.export_reference(), drifting.dump()
     for bad in (b"", b"a,b\n1,2\n", data[:-100], data.replace(b" 2\n", b" 99\n", 1), before):
         with pytest.raises(UsageError):
-            drifting.import_reference(bad)
+            drifting.change(ImportReference(bad))
     assert drifting.dump() == before
     with pytest.raises(UsageError, match="method is extune"):
-        monitor(**SHORT, method="extune").import_reference(data)
+        monitor(**SHORT, method="extune").change(ImportReference(data))
 
 
 def test_rolling_accepts_a_lasting_change_by_itself_and_says_so():
     engine = monitor(**SHORT, learning="rolling")
     events = feed(engine, parcels(4000)) + feed(engine, slow(7000, 1, 4000))
     assert [e.get("resolution") for e in of_type(events, "incident")] == [None, "accepted"]
-    assert "rolling" in of_type(events, "reference")[-1]["notices"][0]
+    assert ["rolling" in notice["message"] for notice in of_type(events, "notice")] == [True]
     assert engine.status().phase == "steady"
 
 
-def test_continuous_learning_improves_on_steady_tuples_and_absorbs_no_drift(drifting):
+def test_continuous_learning_goes_on_during_a_break_and_does_not_absorb_it(drifting):
     learned = drifting.status().reference.learned_since
-    alerts = of_type(feed(drifting, slow(20_000, 2, 6000)), "tuple")
-    assert drifting.status().reference.learned_since == learned <= 1000
-    assert sum(alert["offset"] >= 25_000 for alert in alerts) > 900
-    feed(drifting, batch(parcels(10_000, 3), start=26_000))
-    assert 5000 < drifting.status().reference.learned_since < 11_000
+    events = feed(drifting, slow(20_000, 2, 6000))
+    assert drifting.status().reference.learned_since > learned + 10_000
+    late = [alert for alert in of_type(events, "tuple") if alert["offset"] >= 25_000]
+    assert sum(blamed(alert) == {"hours"} for alert in late) > 900
+    assert not of_type(events, "incident")
+    mended = feed(drifting, batch(parcels(3000, 3), start=26_000))
+    assert [event["resolution"] for event in of_type(mended, "incident")] == ["recovered"]
+    assert len(of_type(mended, "tuple")) < 15
 
 
 def test_a_trickle_of_faults_too_thin_for_drift_does_not_become_normal():
@@ -167,7 +203,7 @@ def test_a_muted_attribute_raises_nothing_and_needs_no_relearning(drifting):
     drifting.reconfigure(MonitorSettings(**SHORT, attributes={"mute": ["hours"]}))
     events = feed(drifting, slow(2500, 2, 6000))
     assert len(of_type(events, "tuple")) < 15
-    assert of_type(events, "incident")[0]["state"] == "closed"
+    assert [event["resolution"] for event in of_type(events, "incident")] == ["muted"]
 
 
 @pytest.mark.parametrize(
@@ -192,27 +228,30 @@ def test_a_few_early_tuples_from_another_time_neither_end_nor_stall_the_warm_up(
     assert 20 * 3600 <= 7 * final["size"] <= 25 * 3600
 
 
-def test_accepting_at_the_very_end_of_a_warm_up_is_refused_in_words():
-    engine, stream = monitor(exemplars={"every": 1000}), parcels(10_000)
-    stream.loc[9000:, "hours"] += 100
-    assert of_type(feed(engine, stream), "window")[-1]["drift"]
-    with pytest.raises(UsageError, match="only 0 recent tuples"):
-        engine.accept()
+def test_accepting_a_few_hundred_tuples_is_refused_in_words_and_changes_nothing():
+    engine = monitor(**SHORT)
+    feed(engine, parcels(4000))
+    assert of_type(feed(engine, slow(400, 1, 4000)), "incident")
+    before = engine.dump()
+    with pytest.raises(UsageError, match=r"only 400 tuples have come.*needs 1,000"):
+        engine.change(AcceptReference())
+    assert engine.dump() == before
 
 
 def test_an_accepted_reference_still_knows_which_fields_are_ignored():
     engine = monitor(**SHORT)
     feed(engine, parcels(7000).assign(row=np.arange(7000)))
-    (accepted,) = engine.accept()
+    (accepted,) = engine.change(AcceptReference())
     assert {"attribute": "row", "role": "ignored", "reason": "a rising id or counter"} in accepted[
         "attributes"
     ]
 
 
 def test_making_an_attribute_sensitive_clears_what_the_open_incident_quoted(drifting):
-    assert re.search(r"\d%", drifting.status().incident.summary)
+    assert re.search(r"hours is [\d.]+ above", drifting.status().incidents[0].event.summary)
     drifting.reconfigure(MonitorSettings(**SHORT, attributes={"sensitive": ["hours"]}))
-    assert drifting.status().incident.summary == "hours has drifted."
+    (incident,) = drifting.status().incidents
+    assert incident.event.summary == "Since tuple 4,000, hours is off by a constant amount."
 
 
 def test_a_field_inside_a_sensitive_one_can_not_name_segments():

@@ -13,6 +13,7 @@ from tests.running import read_events, running, wait_for
 from tests.storage.scenarios import CLUSTER, SCENARIOS, SHORT, WEBHOOK, Scenario, messages
 from tests.streams import feed, monitor, of_type, restored
 from whydrift.cluster.topics import PANES_CONFIG, STATE_CONFIG
+from whydrift.commands import ImportReference, RollBack
 from whydrift.config.load import config_from
 from whydrift.runtime.sink import open_outputs
 from whydrift.storage.checkpoint import decode
@@ -56,11 +57,16 @@ def test_a_checkpoint_has_its_counts_and_reference_and_judges_as_before(name, sa
     assert of_type(events, "window") == facts["next_windows"]
 
 
+@pytest.mark.parametrize("lasts", [0, 1500, 6000])
 @pytest.mark.parametrize("name", [name for name in SCENARIOS if FACTS[name]["incident"]])
-def test_an_open_incident_lasts_with_its_fault_and_closes_under_its_own_id(name):
+def test_an_open_incident_lasts_with_its_fault_and_closes_under_its_own_id(name, lasts):
     engine, scenario = opened(name), SCENARIOS[name]
-    assert not of_type(feed(engine, scenario.rows(scenario.seen, 1500, 3)), "incident")
-    mended = feed(engine, scenario.rows(scenario.seen + 1500, 2000))
+    assert not of_type(feed(engine, scenario.rows(scenario.seen, lasts, 3)), "incident")
+    engine = restored(engine.dump(), engine.settings)
+    (incident,) = engine.status().incidents
+    assert incident.event.incident == FACTS[name]["incident"]
+    assert incident.event.severity == "critical"
+    mended = feed(engine, scenario.rows(scenario.seen + lasts, 2000))
     assert closings(mended) == [(FACTS[name]["incident"], "recovered")]
     assert len(of_type(mended, "incident")) == 1
 
@@ -78,13 +84,16 @@ def test_a_warm_up_ends_when_it_would_have():
 
 
 def test_an_accepted_reference_can_still_be_rolled_back():
-    assert opened("accepted").rollback()[0]["reference"] == FACTS["accepted"]["first_reference"]
+    assert (
+        opened("accepted").change(RollBack())[0]["reference"]
+        == FACTS["accepted"]["first_reference"]
+    )
 
 
 def test_an_export_is_imported_and_raises_the_same_alerts():
     scenario, facts = SCENARIOS["segments"], FACTS["segments"]
     engine = monitor(**scenario.keys)
-    assert engine.import_reference(stored("export"))[0]["reference"] == facts["reference"]
+    assert engine.change(ImportReference(stored("export")))[0]["reference"] == facts["reference"]
     events = engine.process(scenario.rows(scenario.seen, 150, 1.05))
     assert [alert["offset"] for alert in of_type(events, "tuple")] == facts["next_alerts"]
 
@@ -101,7 +110,8 @@ def test_a_webhooks_outbox_is_delivered_without_what_has_become_sensitive(sensit
             outputs.load(decode(stored("outbox")).outputs)
             (event,) = wait_for(lambda: receiver.accepted)
     assert (event["incident"], event["state"]) == (FACTS["outbox"]["incident"], "opened")
-    assert ("Since" in event["summary"]) == (not sensitive)
+    assert (event["severity"], event["kind"]) == ("critical", "distribution")
+    assert (event["summary"] == "Since tuple 1,504, price has changed.") == bool(sensitive)
 
 
 def test_a_cluster_absorbs_its_waiting_panes_and_closes_its_incident(broker, topic, tmp_path):
