@@ -20,8 +20,9 @@ from whydrift.engine.status import OpenIncident, Status
 from whydrift.events import AnyEvent
 from whydrift.incidents.tracker import Book, Tracker
 from whydrift.jobs import Job, Jobs
-from whydrift.privacy.policy import Secrets
+from whydrift.privacy.policy import Policy, Secrets
 from whydrift.privacy.redaction import all_masked, masked
+from whydrift.reference.covers import Cover
 from whydrift.reference.life import Life, Relearning, Step
 from whydrift.reference.lifecycle import Lifecycle
 from whydrift.reference.model import REFERENCE, Reference
@@ -69,15 +70,22 @@ class Evaluator:
             state.secrets,
             jobs,
             self._follow,
-            lambda: self._tracker.covers(self._point, suspects=True),
+            self._unlearnable,
         )
         self._tracker: Tracker = Tracker(
-            state.incidents, settings.name, lambda: self._lifecycle.policy, self._checks.drop
+            state.incidents, settings.name, self._policy, self._checks.drop
         )
         self._answers = Answers(state.answers, self._tracker, self._checks, self._lifecycle)
         self._describer = Describer(state.exemplars, state.windows, jobs)
         self._window_rows: tuple[int, Batch | None] = -1, None
         self._silence, self._policy = 0.0, self._lifecycle.policy
+
+    # These two are not lambdas, so that a RiverDetector can be pickled.
+    def _unlearnable(self) -> list[Cover]:
+        return self._tracker.covers(self._point, suspects=True)
+
+    def _policy(self) -> Policy:
+        return self._lifecycle.policy
 
     @property
     def settings(self) -> MonitorSettings:
