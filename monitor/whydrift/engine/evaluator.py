@@ -73,7 +73,7 @@ class Evaluator:
             self._unlearnable,
         )
         self._tracker: Tracker = Tracker(
-            state.incidents, settings.name, self._policy, self._checks.drop
+            state.incidents, settings.name, self._current_policy, self._checks.drop
         )
         self._answers = Answers(state.answers, self._tracker, self._checks, self._lifecycle)
         self._describer = Describer(state.exemplars, state.windows, jobs)
@@ -84,7 +84,7 @@ class Evaluator:
     def _unlearnable(self) -> list[Cover]:
         return self._tracker.covers(self._point, suspects=True)
 
-    def _policy(self) -> Policy:
+    def _current_policy(self) -> Policy:
         return self._lifecycle.policy
 
     @property
