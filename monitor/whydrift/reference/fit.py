@@ -106,7 +106,7 @@ def learn_reference(material: Material, settings: MonitorSettings) -> Reference:
             if (old := base.segments.index(segments.name(index))) in base.segment_baselines:
                 baselines[index] = baselines[index].inheriting(base.segment_baselines[old], sources)
     if hidden:
-        sample = _whole_rows(sample, hidden)
+        sample = _whole_rows(sample, hidden, table)
         rows, table = sample.rows, schema.encode(sample.rows)
     space = Space.learn(schema, table)
     digest = hashlib.blake2b(repr(schema.attributes).encode(), digest_size=3)
@@ -150,10 +150,12 @@ def _with_base_rows(material: Material) -> tuple[Sample, Hidden]:
     return joined([old, sample]), hidden
 
 
-def _whole_rows(sample: Sample, hidden: Hidden) -> Sample:
+def _whole_rows(sample: Sample, hidden: Hidden, table: Table) -> Sample:
     """Those with no hidden cell or, if too few, all with such cells drawn from other rows."""
     whole = ~np.logical_or.reduce(list(hidden.values()))
-    if whole.sum() >= min(_KEPT_ROWS / 4, len(sample) / 2):
+    # A number that none of them has could not be scaled.
+    lacking = np.isnan(table.numbers[:, whole]).all(axis=1).any()
+    if whole.sum() >= min(_KEPT_ROWS / 4, len(sample) / 2) and not lacking:
         return sample.take(whole)
     rows = sample.rows
     for name, cells in hidden.items():
