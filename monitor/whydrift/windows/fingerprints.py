@@ -3,8 +3,9 @@
 They are sampled by their own value, so a tuple and its copy are both kept or both left out.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import repeat
 from zlib import crc32
 
 import numpy as np
@@ -59,13 +60,15 @@ def _hashed(name: str, column: Column, size: int) -> Ints:
         np.copyto(total, ~(bits ^ (bits >> np.uint64(32))), where=~np.isnan(column.numbers))
     if column.texts is not None:
         texts = column.texts.tolist()
-        known = {text: 0 if text is None else _of_text(text) for text in set(texts)}
+        distinct = set(texts) - {None}
+        known = dict(zip(distinct, _of_texts(distinct), strict=True)) | {None: 0}
         total += np.fromiter(map(known.__getitem__, texts), np.uint64, size)
     if column.vectors is not None:
         parts = np.nan_to_num(column.vectors).astype(np.float32).view(np.uint32)
         total += parts.sum(axis=1, dtype=np.uint64)
-    return np.asarray(total * np.uint64((_of_text(name) * 0x9E3779B97F4A7C15) % 2**64 | 1))
+    return np.asarray(total * np.uint64((next(_of_texts([name])) * 0x9E3779B97F4A7C15) % 2**64 | 1))
 
 
-def _of_text(text: str) -> int:
-    return crc32(text.encode(errors="replace")) + 1
+def _of_texts(texts: Iterable[str]) -> Iterator[int]:
+    """The checksum starts from 1, so that an empty text is not a missing one."""
+    return map(crc32, map(str.encode, texts, repeat("utf-8"), repeat("replace")), repeat(1))
