@@ -183,7 +183,8 @@ class DriftCheck:
                 each.ended = now
             elif not names & survey.near and now.seconds_since(each.ended) >= hold:
                 self.open.remove(each)
-                news.append(Ending(each.finding.cause, each.ended, now))
+                absorbed = each.ended.tuples == self.settled
+                news.append(Ending(each.finding.cause, each.ended, now, absorbed))
         return news
 
     def _begin(

@@ -54,11 +54,15 @@ class Finding:
 
 @dataclass(frozen=True)
 class Ending:
-    """The change of this `cause` is over. ended: when the stream was last affected."""
+    """The change of this `cause` is over. ended: when the stream was last affected.
+
+    absorbed: it is the reference that has moved, and not the data.
+    """
 
     cause: str
     ended: Point
     found: Point
+    absorbed: bool = False
 
 
 News = Finding | Ending

@@ -165,9 +165,8 @@ class Tracker:
 
     def end(self, ending: Ending) -> list[AnyEvent]:
         own = [each for each in self.book.open if each.finding.cause == ending.cause]
-        return [
-            e for each in own for e in self.close(each, "recovered", ending.found, ending.ended)
-        ]
+        how: Resolution = "absorbed" if ending.absorbed else "recovered"
+        return [e for each in own for e in self.close(each, how, ending.found, ending.ended)]
 
     def close(
         self, incident: Incident, resolution: Resolution, now: Point, ended: Point | None = None

@@ -89,7 +89,9 @@ class Calibration:
         # Against the same attribute's scores alone: a few wild values of one attribute in the
         # reference would otherwise set the bar for all.
         own = self._rankings[CULPRIT].log_p(scores[NUMBER], scores[CULPRIT].astype(int))
-        found[CULPRIT] = own + np.log(self.culprits)
+        # A term of an exact sum is far less surprising than any other number, until another term
+        # is missing. So a value that is likelier sound than replaced is no evidence here.
+        found[CULPRIT] = np.where(scores[NUMBER] > 0, own + np.log(self.culprits), 0)
         return np.asarray(np.min([found[t] - np.log(part) for t, part in _BUDGET.items()], axis=0))
 
     @cached_property

@@ -64,12 +64,20 @@ class TrainingBuffer:
         """
         schema, recently = reference.invariants.schema, latest.pane.responsibility
         known = {name for cover in covers if cover.end is None for name in cover.attributes}
-        blamed = {name: weight for name, weight in self.blamed.items() if name not in known}
-        unsettled = [
+        noisy = [
             name
             for name in schema.vocabularies
-            if rate and name in blamed and _too_many(recently.get(name, 0), rate, latest.pane.count)
+            if rate
+            and name not in known
+            and _too_many(recently.get(name, 0), rate, latest.pane.count)
         ]
+        if noisy:
+            # A value that has come all through the pane would have paged by now if it were a break.
+            rows, half = latest.sample.rows, len(latest.sample) // 2
+            early, late = rows.take(slice(half)), rows.take(slice(half, None))
+            if _new_values(schema, early, late).keys() & noisy:
+                self.offer(latest)
+        unsettled = [name for name in noisy if name in self.blamed]
         if not (self.count and (unsettled or self._is_worthwhile(reference, latest))):
             return None
         count, sample = self.count, merge(self.samples, _ROWS)
@@ -77,6 +85,7 @@ class TrainingBuffer:
         rows, later = (
             blanked(each.rows, covered(covers, each)) for each in (sample, latest.sample)
         )
+        later = later.take(slice(0)) if self.upto > latest.first else later
         return Update(rows, count, _new_values(schema, rows, later), unsettled)
 
     def _is_worthwhile(self, reference: Reference, latest: ClosedPane) -> bool:
