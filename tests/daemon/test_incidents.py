@@ -96,6 +96,8 @@ class Deployment:
 def deployment(request, broker, topic, tmp_path):
     with ExitStack() as stack:
         yield Deployment(broker, topic, tmp_path, request.param, stack)
+    # A monitor that fails goes back to its checkpoint, and could still give the right events.
+    assert not [log for log in tmp_path.glob("*/*.log") if "unexpected error" in log.read_text()]
 
 
 def without_distance(flight):
@@ -204,6 +206,7 @@ def test_an_answer_to_any_process_takes_effect_and_outlasts_a_kill(deployment):
     deployment.kill_merging()
     deployment.start()
     deployment.send(3000, without_distance, air_time_times_100)
+    deployment.wait(lambda: deployment.published("reference")[-1]["tuples_seen"] > 9000)
     pages = [event for event in deployment.incidents() if event["severity"] == "critical"]
     assert list(map(gist, pages))[2:] == [
         ("dismissed", "critical", "missing", "distance"),
