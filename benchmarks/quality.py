@@ -1,6 +1,6 @@
 """How often whydrift is right: `python -m benchmarks.quality [tuples] [windows] [learning] [week]`.
 
-Prints the tables of docs/quality.md. Every stream is seeded, so a run repeats exactly.
+Prints the later tables of docs/quality.md. Every stream is seeded, so a run repeats exactly.
 """
 
 import os
@@ -44,6 +44,12 @@ TABLES = {
     "parcels": parcels,
     "skewed": skewed,
 }
+
+
+def opened(events):
+    """The pages, and the warnings."""
+    new = [event for event in of_type(events, "incident") if event["state"] == "opened"]
+    return [[e for e in new if e["severity"] == each] for each in ("critical", "warning")]
 
 
 def spoil(frame, rng):
@@ -137,17 +143,17 @@ def windows():
         f"one sensor up {by} σ, AR(1) {m}": shifted(m, by)
         for m, by in ((0, 0.25), (0, 0.5), (0.9, 0.5), (0.9, 1), (0.99, 1))
     }
-    header("Stream", "Windows with drift", "Incidents a run")
+    header("Stream", "Windows with drift", "Pages a run", "Warnings a run")
     for name, stream in streams.items():
-        drifts, opened = [], []
+        drifts, counts = [], []
         for seed in range(101, 111 if "sensor" in name else 102 if "happened" in name else 106):
             frame = stream(seed)
             events = replay(
                 frame[10_000:], frame[:10_000], window={"size": 1000, "step": 1000}, **QUIET
             )
             drifts += [window["drift"] for window in of_type(events, "window")]
-            opened.append(events[-1]["incidents"])
-        row(name, f"{np.mean(drifts):.1%}", f"{np.mean(opened):.1f}")
+            counts.append([len(each) for each in opened(events)])
+        row(name, f"{np.mean(drifts):.1%}", *(f"{mean:.1f}" for mean in np.mean(counts, axis=0)))
 
 
 def learning():
@@ -183,12 +189,13 @@ def week():
     header(
         "Rate",
         "Windows with drift in the steady week",
-        "Incidents in it",
+        "Pages in it",
+        "Warnings in it",
         "After the step",
         "Onset error",
         "Window",
     )
-    for name, per_hour, after in (("100 an hour", 100, 72), ("100 a second", 360_000, 3)):
+    for name, per_hour, after in (("100 an hour", 100, 72), ("5 a second", 18_000, 3)):
         engine, seen, kept, change = monitor(), 0, [], None
         for hour in range(24 * 20):
             final = [e for e in of_type(kept, "reference") if not e["provisional"]]
@@ -206,12 +213,13 @@ def week():
             return pd.Timestamp(event["timestamp"]).timestamp()
 
         steady = [w for w in of_type(kept, "window") if not w["provisional"] and moment(w) < change]
-        opened = [e for e in of_type(kept, "incident") if e["state"] == "opened"]
-        late = [e for e in opened if moment(e) >= change]
+        early = [sum(moment(e) < change for e in each) for each in opened(kept)]
+        late = sorted((e for each in opened(kept) for e in each if moment(e) >= change), key=moment)
+        said = ", ".join(f"{e['severity']} {e['kind']}" for e in late) or "nothing"
         error = abs(moment(late[0]["onset"]) - change) if late else np.nan
         window = 2 * np.median(np.diff([moment(w) for w in steady]))
         drift = f"{sum(w['drift'] for w in steady)} of {len(steady):,}"
-        row(name, drift, len(opened) - len(late), len(late), f"{error:,.0f} s", f"{window:,.0f} s")
+        row(name, drift, *early, said, f"{error:,.0f} s", f"{window:,.0f} s")
 
 
 if __name__ == "__main__":
