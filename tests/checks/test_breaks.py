@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.checks.pager import DAY, Stream, gist, in_cents, incidents, named, no_hours, timed
-from tests.streams import NOON, batch, feed, monitor, of_type, parcels, restored
+from tests.streams import NOON, batch, feed, monitor, of_type, parcels, replay, restored
 
 NINE_DAYS = 26_000
 
@@ -57,6 +57,16 @@ def test_the_sentence_gives_the_size_and_the_subgroup(stream):
     (opened,) = incidents(events)
     assert (opened["where"], opened["evidence"]["factor"]) == ({"region": "south"}, 100)
     assert "tip is 100 times its usual size where region is “south”" in opened["summary"]
+
+
+def test_a_factor_is_not_rounded_to_a_power_of_ten(stream):
+    (opened,) = incidents(stream.send(500, lambda frame: frame.assign(hours=frame.hours * 60)))
+    assert opened["evidence"]["factor"] == 60
+
+
+def test_muting_a_term_of_a_sum_does_not_flood_another_with_alerts():
+    events = replay(parcels(1000, 1), parcels(6000), attributes={"mute": ["net"]})
+    assert len(of_type(events, "tuple")) < 50
 
 
 def test_an_open_incident_hides_no_other(stream):

@@ -39,6 +39,10 @@ def test_a_subgroup_that_goes_silent_is_named():
     left = (frame.region != "south").to_numpy()
     (opened,) = incidents(feed(stream.engine, batch(frame[left], times[left], stream.seen)))
     assert (opened["kind"], opened["where"]) == ("volume", {"region": "south"})
+    frame = frame.assign(hours=frame.hours + 0.01)
+    renamed = frame.assign(service=frame.service.replace("post", "mail"))[left]
+    later = feed(stream.engine, batch(renamed, times[left] + 30 * 3000, stream.seen + 3000))
+    assert gist(later) == [("renamed", ["service"], {})]
 
 
 def test_whole_messages_that_come_twice_page():

@@ -21,8 +21,8 @@ _STUCK, _TAKEN_OVER = 0.8, 0.15
 _APART, _ALIKE = 0.3, 0.08
 # A factor or an offset is sure if the middle half of its estimates spans this part of it.
 _BLUR = 0.5
-# A large factor within this many powers of ten of a whole power is that power.
-_NEAR_A_POWER = 0.35
+# In powers of ten: how near an estimated factor must be to a ratio of steps, or to a whole power.
+_NEAR_A_STEP, _NEAR_A_POWER = 0.5, 0.08
 # The false-alert rate at which the invariants are asked what they expected.
 BLAME_RATE = 0.01
 
@@ -44,6 +44,10 @@ def _known(values: Floats) -> Floats:
     return np.asarray(values[~np.isnan(values)])
 
 
+def known_numbers(rows: Batch, name: str) -> Floats:
+    return _known(_numbers(rows, name))
+
+
 def _distance(left: Floats, right: Floats) -> float:
     if not (len(left) and len(right)):
         return 0.0
@@ -56,13 +60,13 @@ def of_number(
     name: str, usual: Batch, now: Batch, flagged: Bools, far: Bools, reference: Reference | None
 ) -> Diagnosis | None:
     """flagged, far: the rows of `now` that look affected, and those far out of scale."""
-    values, old = _numbers(now, name), _known(_numbers(usual, name))
+    values, old = _numbers(now, name), known_numbers(usual, name)
     new = _known(values)
     if min(len(new), len(old)) < _FEWEST:
         return None
     return (
-        _stuck(new, old, _known(values[flagged]))
-        or _swapped(name, usual, now)
+        _swapped(name, usual, now)
+        or _stuck(new, old, _known(values[flagged]))
         or _out_of_scale(old, _known(values[far]), _known(values[~far]))
         or _by_invariants(name, now, old, reference)
         or _by_distribution(old, new)
@@ -86,12 +90,12 @@ def _medians(old: Floats, new: Floats, **more: float | str) -> Figures:
 
 
 def _swapped(name: str, usual: Batch, now: Batch) -> Diagnosis | None:
-    old, new = (_known(_numbers(side, name)) for side in (usual, now))
+    old, new = (known_numbers(side, name) for side in (usual, now))
     if (moved := _distance(old, new)) < _APART:
         return None
     best, partner = 0.0, None
     for other in (other for other, column in now.columns.items() if column.numbers is not None):
-        its_old, its_new = (_known(_numbers(side, other)) for side in (usual, now))
+        its_old, its_new = (known_numbers(side, other) for side in (usual, now))
         if other != name and (its_moved := _distance(its_old, its_new)) >= _APART:
             left = _distance(its_old, new), _distance(old, its_new)
             if left[0] < moved / 2 and left[1] < its_moved / 2 and 2 - sum(left) > best:
@@ -107,15 +111,32 @@ def _out_of_scale(old: Floats, far: Floats, rest: Floats) -> Diagnosis | None:
     low, high = np.quantile(old, [0.1, 0.9])
     partly = len(rest) and low <= np.median(rest) <= high
     new = far if partly else np.concatenate([far, rest])
-    factor = float(np.exp(np.log(np.abs(new)).mean() - np.log(np.abs(old)).mean()))
+    centre, sizes = np.log(np.abs(old)).mean(), np.log(np.abs(rest))
+    for _ in range(3 * bool(partly)):
+        # A small value that is scaled up is not far out, but is nearer to those that are.
+        nearer = np.abs(sizes - np.log(np.abs(new)).mean()) < np.abs(sizes - centre)
+        new = np.concatenate([far, rest[nearer]])
+    factor = float(np.exp(np.log(np.abs(new)).mean() - centre))
     widths = [np.ptp(np.quantile(side, [0.1, 0.9])) for side in (new, old)]
     # Far from zero and no wider than before, they have been moved and not stretched.
     if min(widths) > 0 and abs(np.log(widths[0] / widths[1])) < min(abs(np.log(factor)) / 4, 0.7):
         return Diagnosis("offset", _medians(old, new, offset=_gap(old, new)))
-    power = np.log10(factor)
-    if round(power) and abs(power - round(power)) < _NEAR_A_POWER:
-        factor = 10.0 ** round(power)
-    return Diagnosis("scaled", _medians(old, new, factor=digits(factor, 2)))
+    return Diagnosis("scaled", _medians(old, new, factor=_exactly(factor, old, far)))
+
+
+def _exactly(factor: float, old: Floats, new: Floats) -> float:
+    """Values that came in steps, as cents or minutes do, show the factor by their new step.
+
+    >>> _exactly(75, np.array([1.5, 2.0, 3.1]), np.array([66.0, 90.0, 210.0]))
+    60.0
+    """
+    steps = [
+        np.gcd.reduce(np.round(side[np.abs(side) < 1e9] * 1e8).astype(int)) for side in (old, new)
+    ]
+    if min(steps) > 100 and abs(np.log10(steps[1] / steps[0] / factor)) < _NEAR_A_STEP:
+        return digits(steps[1] / steps[0], 4)
+    power = round(np.log10(factor))
+    return 10.0**power if abs(np.log10(factor) - power) < _NEAR_A_POWER else digits(factor, 2)
 
 
 def _gap(old: Floats, new: Floats) -> float:

@@ -8,6 +8,7 @@ import numpy as np
 
 from whydrift.checks.breaks.bounds import break_bounds
 from whydrift.checks.breaks.diagnosis import Break, Recent, diagnose, lasting_stretch, strongest
+from whydrift.checks.breaks.kinship import casts, one_cause
 from whydrift.checks.breaks.profile import BLAME, GAPS, LOOK_BACK, Flag, Profile, Sign
 from whydrift.checks.breaks.usual import UsualRows
 from whydrift.checks.envelope import HORIZONS, STEP, Envelope, rearranged
@@ -25,8 +26,6 @@ _FIRST_ROWS = 500
 # Rows are read at most this many at a time, so that a break in them costs little to read again.
 _CHUNK = 2000
 _SURELY = 10
-# Breaks of one kind, in the same subgroup, that begin within this many tuples or seconds are one.
-_TOGETHER = 100, 3.0
 # A broken subgroup that has missed this many of its rows, for an hour, is gone: as a release is
 # that was withdrawn.
 _MISSED_ROWS = 50
@@ -140,9 +139,6 @@ class BreakCheck:
             bounds = break_bounds(profile, self.envelope, allowed, self.remaining, trusted, partial)
             muted = [name for name in profile.schema.attributes if covers(mute, name)]
             bounds[:, profile.of_attribute(*muted)] = np.inf
-            if any(each.lost for each in self.breaks):
-                # Values that went with the lost subgroup are gone too.
-                bounds[:, profile.of_sign("absent")] = np.inf
             self._bounded = terms, bounds
         return self._bounded[1]
 
@@ -255,14 +251,14 @@ class BreakCheck:
         return []
 
     def _open(self, found: Break, profile: Profile) -> News:
-        if kin := next((each for each in self.breaks if _one_cause(each, found)), None):
+        if kin := next((each for each in self.breaks if one_cause(each, found)), None):
             where = kin.finding.where if kin.finding.where == found.finding.where else {}
             figures = kin.finding.figures if where == kin.finding.where else found.finding.figures
             weights = dict.fromkeys([*kin.finding.weights, *found.finding.weights], 0.999)
             weights |= kin.finding.weights
             kin.finding = replace(kin.finding, weights=weights, where=where, figures=figures)
             found = kin
-        elif kin := next((each for each in self.breaks if _casts(each, found)), None):
+        elif kin := next((each for each in self.breaks if casts(each, found)), None):
             kin.shadows.append(found.lead)
             found = kin
         else:
@@ -281,12 +277,16 @@ class BreakCheck:
             return []
         recent = self._recent(now, context)
         # The fall is dated roughly, so the first of the rows since may still have the value.
-        rows = np.flatnonzero(since)[int(since.sum()) // 4 :]
-        lost = recent.profile.of_sign("absent") & self.raised[:, rows].all(axis=1)
-        missed = np.nan_to_num(np.where(lost, (1 - self.envelope.usual) * len(rows), 0))
-        if missed.max(initial=0) < _LOST_ROWS:
+        rows = np.flatnonzero(since)
+        without = np.cumprod(self.raised[:, rows[::-1]], axis=1).sum(axis=1)
+        lost = recent.profile.of_sign("absent") & (without >= len(rows) / 4)
+        # A release that was fading out anyway is less common just before than it usually is.
+        before = self.raised[:, max(rows[0] - int(HORIZONS[2]), 0) : rows[0] + 1].mean(axis=1)
+        share = 1 - np.maximum(self.envelope.usual, before)
+        missed = np.nan_to_num(np.where(lost, share * without, 0))
+        if missed[lead := int(missed.argmax())] < _LOST_ROWS:
             return []
-        found = diagnose(recent, int(missed.argmax()), int(rows[0]), mature=True, sure=True)
+        found = diagnose(recent, lead, int(rows[-without[lead]]), mature=True, sure=True)
         return [self._open(found, recent.profile)] if found and found.lost else []
 
     def drop(self, cause: str) -> None:
@@ -315,32 +315,6 @@ class BreakCheck:
         self.allowances = [each for each in self.allowances if each.cause != cause]
         if usual:
             self.usual.replace_values(names, {}, usual)
-
-
-def _one_cause(old: Break, new: Break) -> bool:
-    """The same fault has spread beyond its subgroup, or has shown in another attribute."""
-    first, second = old.finding, new.finding
-    if first.kind != second.kind or old.lost:
-        return False
-    if second.attribute in first.weights:
-        return True
-    near = abs(second.onset.tuples - first.onset.tuples) <= _TOGETHER[0]
-    return first.where == second.where and (
-        near or second.onset.seconds_since(first.onset) <= _TOGETHER[1]
-    )
-
-
-def _casts(old: Break, new: Break) -> bool:
-    """Whether `new` is only a shadow of `old`, which has been there for as long.
-
-    The invariants misjudge a neighbour without the broken cell, and a swap moves gaps too.
-    """
-    first, second = old.finding, new.finding
-    own_gaps = new.lead.sign in GAPS and old.lead.sign not in GAPS
-    if not (new.lead.sign in BLAME or (own_gaps and second.attribute in first.weights)):
-        return False
-    later = (second.onset.tuples - first.found.tuples) * (first.figures.subgroup_share or 1)
-    return later <= _TOGETHER[0] or second.onset.seconds_since(first.found) <= _TOGETHER[1]
 
 
 def _blamed(

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from whydrift.checks import kinds
 from whydrift.checks.breaks.profile import BLAME, GAPS, Flag, Profile
-from whydrift.checks.finding import Context, Finding, Point
+from whydrift.checks.finding import HOUR, Context, Finding, Point
 from whydrift.checks.kinds import Diagnosis
 from whydrift.checks.lasting import Recovery, has_lasted, sightings, stretch_start
 from whydrift.checks.onset import LEAST_SHARE, date_onset, divergence, likeliest_start
@@ -16,6 +16,7 @@ from whydrift.data.arrays import Bools, Floats, Ints
 from whydrift.data.batch import Batch
 from whydrift.formatting import digits
 from whydrift.reference.covers import Cover, inside
+from whydrift.windows.clock import VOTERS
 from whydrift.windows.sample import Sample
 
 # Two attributes broke in the same rows if each one's flags hold this much of the other's.
@@ -29,6 +30,8 @@ _WANED, _STILL_ABSENT = 0.5, 0.9
 _MISSED, _JUST_BEFORE = 18, 400
 # As a part of the range between a number's tails. For a normal one, it is a standard deviation.
 _SLIGHT = 0.2
+# The rows before a change that show whether it was sudden.
+_LEAD_UP = 25
 
 
 @dataclass(eq=False)
@@ -63,10 +66,12 @@ class Break:
         gaps = profile.of_sign(*GAPS)
         signs = gaps | profile.of_sign("absent", "unseen") if self.lead.sign in GAPS else ~gaps
         found = signs & profile.of_attribute(*self.finding.weights)
-        for sign, name, _ in self.shadows:
-            found |= profile.of_attribute(name) & profile.of_sign(
-                *(GAPS if sign in GAPS else BLAME)
-            )
+        for flag in self.shadows:
+            if flag.sign == "absent":
+                found |= np.array([each == flag for each in profile.flags])
+            else:
+                signs = profile.of_sign(*(GAPS if flag.sign in GAPS else BLAME))
+                found |= signs & profile.of_attribute(flag.attribute)
         return found
 
 
@@ -82,7 +87,9 @@ class Recent:
     context: Context
 
     def point(self, row: int) -> Point:
-        return Point(int(self.sample.position[row]), float(self.sample.rows.time[row]))
+        """The clock believes a leap some rows late, so a day's first have last night's time."""
+        own, later = self.sample.rows.time[[row, min(row + VOTERS // 2, len(self.sample) - 1)]]
+        return Point(int(self.sample.position[row]), float(later if later - own > HOUR else own))
 
 
 def strongest(recent: Recent, among: Bools, rows: Ints) -> int:
@@ -119,10 +126,16 @@ def diagnose(
         where = find_subgroup(profile.schema, (codes, affected[start:]), chance, [name])
     group = np.flatnonzero(inside(recent.sample.rows, where))
     rows: Ints = group[likeliest_start(recent.flags[lead, group], usual) :]
-    if not where and flag.sign != "absent" and rows[0] > start:
+    if sure:
+        rows = group[start:]
+    elif not where and flag.sign != "absent" and rows[0] > start:
         rows = _everywhere(recent, lead, start, rows)
     found = _kind(recent, lead, rows, affected[rows], where)
     if found is None or (flag.sign in ("high", "low") and _is_slight(profile, name, found)):
+        return None
+    if flag.sign in ("high", "low", *BLAME) and _has_wandered(recent, name, found, group, rows):
+        return None
+    if flag.sign in BLAME and _lacks_a_value(recent, name, rows):
         return None
     if flag.sign == "absent" and not sure:
         sudden = _stopped_suddenly(recent, lead, int(rows[0]))
@@ -176,11 +189,27 @@ def _stopped_suddenly(recent: Recent, lead: int, first: int) -> bool:
     return often * (len(there) - first) >= _MISSED + 3 * sightings(there[first:], time[first:])
 
 
+def _lacks_a_value(recent: Recent, name: str, rows: Ints) -> bool:
+    """With a category's commonest value gone, all that are left look odd. That is not the fault."""
+    own = recent.profile.of_sign("absent") & recent.profile.of_attribute(name)
+    main = own & (recent.usual > 0) & (recent.usual < 0.5)
+    return bool(recent.flags[main][:, rows].all(axis=1).any())
+
+
 def _is_slight(profile: Profile, name: str, found: Diagnosis) -> bool:
     """A tail fills up at a small move, which is the weather and not a fault."""
     low, high = profile.fences[:2, profile.schema.numeric.index(name)]
     moved = abs((found.figures.now or 0) - (found.figures.before or 0))
     return found.kind in ("offset", "scaled") and moved < _SLIGHT * (high - low)
+
+
+def _has_wandered(recent: Recent, name: str, found: Diagnosis, group: Ints, rows: Ints) -> bool:
+    """Whether it was half of the way there just before, as a slowly varying sensor is."""
+    now, usual = found.figures.now or 0, found.figures.before or 0
+    before = kinds.known_numbers(recent.sample.rows.take(group[group < rows[0]][-_LEAD_UP:]), name)
+    if found.kind not in ("offset", "scaled") or not len(before):
+        return False
+    return bool(abs(now - np.median(before)) < abs(now - usual) / 2)
 
 
 def _is_replaced(found: Diagnosis) -> bool:
