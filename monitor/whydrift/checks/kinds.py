@@ -109,9 +109,12 @@ def _out_of_scale(old: Floats, far: Floats, rest: Floats) -> Diagnosis | None:
         return None
     old, rest = old[old != 0], rest[rest != 0]
     low, high = np.quantile(old, [0.1, 0.9])
+    centre = np.log(np.abs(old)).mean()
+    larger = np.log(np.abs(far)) > centre
+    far = far[larger == (larger.mean() >= 0.5)]
     partly = len(rest) and low <= np.median(rest) <= high
     new = far if partly else np.concatenate([far, rest])
-    centre, sizes = np.log(np.abs(old)).mean(), np.log(np.abs(rest))
+    sizes = np.log(np.abs(rest))
     for _ in range(3 * bool(partly)):
         # A small value that is scaled up is not far out, but is nearer to those that are.
         nearer = np.abs(sizes - np.log(np.abs(new)).mean()) < np.abs(sizes - centre)

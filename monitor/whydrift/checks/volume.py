@@ -232,8 +232,10 @@ class VolumeCheck:
         onset, found = (gauge.point(int(end), now) for end in (ends[first] - 1, ends[-1]))
         for each in (self.sudden, self.weekly):
             each.lowest[1:], each.sound = np.nan, each.arrivals.bins(found.time) + 1
-        if news := subgroups.find(onset, found):
+        if came[-span:].any() and (news := subgroups.find(onset, found)):
             return news
+        # It began somewhere inside the first bin.
+        first += first < len(ends) - 1
         minutes = (len(ends) - first) * arrivals.width / 60
         rates = [digits(float(side[first:].sum()) / minutes, 3) for side in (came, due)]
         figures = Figures(measure="tuples_a_minute", now=rates[0], before=rates[1])

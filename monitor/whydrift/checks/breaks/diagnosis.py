@@ -32,6 +32,8 @@ _MISSED, _JUST_BEFORE = 18, 400
 _SLIGHT = 0.2
 # The rows before a change that show whether it was sudden.
 _LEAD_UP = 25
+# Gaps that have gained this share need no companion to be told from the usual ones.
+_PLAIN = 0.1
 
 
 @dataclass(eq=False)
@@ -155,14 +157,25 @@ def diagnose(
     finding = Finding(
         cause, "critical", found.kind, weights, where, found.figures, onset, recent.now
     )
-    if flag.sign not in ("absent", "far", *GAPS):
-        lead = strongest(recent, related | (np.arange(len(related)) == lead), rows)
+    lead = _to_follow(recent, lead, found, rows)
     usual, share = float(recent.usual[lead]), float(recent.flags[lead, rows].mean())
     broken = usual + (
         _STILL_ABSENT * (1 - usual) if flag.sign == "absent" else _WANED * (share - usual)
     )
     recovery = Recovery(usual, broken, onset, recent.now)
     return Break(finding, profile.flags[lead], recovery, recent.now)
+
+
+def _to_follow(recent: Recent, lead: int, found: Diagnosis, rows: Ints) -> int:
+    """The flag that is likeliest to stay raised for as long as the fault lasts."""
+    profile, flag = recent.profile, recent.profile.flags[lead]
+    if flag.sign == "missing_alone":
+        plain = profile.flags.index(Flag("missing", flag.attribute))
+        return plain if recent.flags[plain, rows].mean() > recent.usual[plain] + _PLAIN else lead
+    if flag.sign in ("absent", *GAPS) or (flag.sign == "far" and found.kind != "swapped"):
+        return lead
+    # The partner's values may be far out at one time of day, and only high at another.
+    return strongest(recent, _related(profile, flag) & ~profile.of_sign("far"), rows)
 
 
 def _everywhere(recent: Recent, lead: int, start: int, rows: Ints) -> Ints:
