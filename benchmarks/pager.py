@@ -176,7 +176,7 @@ def main():
     parts = {part.__name__: part for part in (quiet, faults, file)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=", ".join(parts))
-    parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[3, 4])
     parser.add_argument("--details", action="store_true")
     options, notes = parser.parse_args(), []
     if unknown := set(options.parts) - parts.keys():
