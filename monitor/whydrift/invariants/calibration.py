@@ -9,22 +9,15 @@ from functools import cached_property
 
 import numpy as np
 
-from whydrift.data.arrays import Floats, Ints
+from whydrift.data.arrays import Bools, Floats, Ints
 
 # Rows of a scores array. CULPRIT is no score: it is the attribute that NUMBER is about.
 NUMBER, WHOLE, CATEGORY, NOVELTY, CULPRIT = range(5)
 _BUDGET = {NUMBER: 0.3, CULPRIT: 0.3, WHOLE: 0.15, CATEGORY: 0.125, NOVELTY: 0.125}
-# A rate is vouched for once this many held-out tuples would alert at it.
 FEWEST_ALERTS = 4
-# The worst this many scores show how fast p falls past them. It falls no faster than _LEAST_DECAY
-# allows, and in the end as a power with the exponent _PARETO, since real tails are heavy.
 _TAIL = 20
-_LEAST_DECAY = 0.3
 _PARETO = 3.0
 _MOST_SCORES = 50_000
-# Tests agree less far out in the tail than where their overlap can be measured.
-_TAIL_MARGIN = 1.15
-_LEAST_SPENT = 0.3
 
 
 @dataclass(frozen=True)
@@ -47,7 +40,7 @@ class _Ranking:
             # A group with few scores of its own is taken to have had some middling ones.
             top = np.sort(np.r_[scores[groups == group], np.full(_TAIL + 1, np.median(scores))])
             worst[group] = top[-1]
-            decay[group] = max(np.median(top[-_TAIL:] - top[-_TAIL - 1]) / np.log(2), _LEAST_DECAY)
+            decay[group] = max(np.median(top[-_TAIL:] - top[-_TAIL - 1]) / np.log(2), 0.3)
         ends = np.cumsum(np.bincount(groups, minlength=count))
         return cls(np.sort(cls._key(scores, groups)), ends, worst, decay)
 
@@ -81,7 +74,7 @@ class Calibration:
         culprit = scores[CULPRIT].astype(int)
         return rankings | {CULPRIT: _Ranking.of(scores[NUMBER], culprit, self.culprits)}
 
-    def _least(self, scores: Floats) -> Floats:
+    def _least(self, scores: Floats, gaps: Bools | bool = False) -> Floats:
         # NOVELTY has only a few distinct scores, which ranks would split by chance. It is −log p.
         found = {NOVELTY: -scores[NOVELTY]}
         for test in (NUMBER, WHOLE, CATEGORY):
@@ -89,9 +82,9 @@ class Calibration:
         # Against the same attribute's scores alone: a few wild values of one attribute in the
         # reference would otherwise set the bar for all.
         own = self._rankings[CULPRIT].log_p(scores[NUMBER], scores[CULPRIT].astype(int))
-        # A term of an exact sum is far less surprising than any other number, until another term
-        # is missing. So a value that is likelier sound than replaced is no evidence here.
-        found[CULPRIT] = np.where(scores[NUMBER] > 0, own + np.log(self.culprits), 0)
+        # A term of an exact sum is far less surprising than other numbers, until another term is
+        # missing. So beside a gap, a value that is likelier sound than replaced is no evidence.
+        found[CULPRIT] = np.where(gaps & (scores[NUMBER] <= 0), 0, own + np.log(self.culprits))
         return np.asarray(np.min([found[t] - np.log(part) for t, part in _BUDGET.items()], axis=0))
 
     @cached_property
@@ -99,10 +92,12 @@ class Calibration:
         """The log of how much of the budget is really spent, as tests agree or never fire."""
         level = min(max(0.005, 100 / self.scores.shape[1]), 0.1)
         spent = np.mean(self._least(self.scores.astype(np.float64)) <= np.log(level)) / level
-        return float(np.log(np.clip(_TAIL_MARGIN * spent, _LEAST_SPENT, 1)))
+        # Tests agree less far out in the tail than where it can be measured.
+        return float(np.log(np.clip(1.15 * spent, 0.3, 1)))
 
-    def log_p(self, scores: Floats) -> Floats:
-        return np.asarray(np.minimum(self._least(scores) + self._overlap, 0))
+    def log_p(self, scores: Floats, gaps: Bools | bool = False) -> Floats:
+        """gaps: the tuples that lack a number."""
+        return np.asarray(np.minimum(self._least(scores, gaps) + self._overlap, 0))
 
     @property
     def least_rate(self) -> float:

@@ -191,8 +191,9 @@ class LocalInvariants(msgspec.Struct, frozen=True, dict=True, tag="local"):
     def _measure(self, table: Table) -> Surprise:
         return measure(self.schema, self.joint, self.statistics.regimes, self.categories, table)
 
-    def _log_p(self, surprise: Surprise, table: Table) -> Floats:
-        return np.where(table.faulty.any(axis=0), -100, self.calibration.log_p(surprise.tests))
+    def _log_p(self, surprise: Surprise, table: Table, gaps: Bools | bool = False) -> Floats:
+        log_p = self.calibration.log_p(surprise.tests, gaps)
+        return np.where(table.faulty.any(axis=0), -100, log_p)
 
     def _alerts(self, table: Table, rate: float) -> tuple[Ints, Floats, Floats]:
         """Screen every tuple in float32, then decide on the suspects in float64."""
@@ -213,7 +214,7 @@ class LocalInvariants(msgspec.Struct, frozen=True, dict=True, tag="local"):
             return rows, np.empty(0), np.empty(0)
         suspects = table.take(rows)
         surprise = self._measure(suspects)
-        log_p = self._log_p(surprise, suspects)
+        log_p = self._log_p(surprise, suspects, np.isnan(suspects.numbers).any(axis=0))
         passed = certain[rows] | (surprise.screen > gate).any(axis=0)
         alerts = passed & (log_p <= np.log(rate))
         return rows[alerts], surprise.attributes[:, alerts], log_p[alerts]

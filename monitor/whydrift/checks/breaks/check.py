@@ -87,7 +87,10 @@ class BreakCheck:
     def pause(self, now: Point, context: Context) -> list[News]:
         """Time has passed with no rows, which may be all that a break or a recovery lacked."""
         news = self._endings(now)
-        if self._suspects is not None and self.usual.sample:
+        if self._suspects is not None:
+            # A new profile has other flags, and drops the suspects.
+            self._profile(context)
+        if self._suspects is not None:
             news += self._look(self._suspects, now, context)
         return news
 
