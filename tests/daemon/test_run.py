@@ -45,7 +45,8 @@ def test_a_broken_attribute_is_named_in_alerts_metrics_and_exemplars(
     blamed = [alert["responsibility"][0]["attribute"] for alert in published("tuple")]
     assert blamed.count("distance") > 2500
     assert blamed.count("distance") > 0.8 * len(blamed)
-    (incident,) = published("incident")
+    incident, *others = published("incident")
+    assert others == []
     assert incident["responsibility"][0]["attribute"] == "distance"
     assert [event["reason"] for event in published("rejected")] == ["malformed"]
 

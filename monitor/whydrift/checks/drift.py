@@ -24,6 +24,7 @@ LASTING = 3
 _THROUGHOUT = 0.5
 # A warning is over once its attributes are well back inside their bounds.
 _CALM = 0.75
+_SLOWER = 4
 # A default window of a busy topic is a minute. So that tickets don't come and go, a drift must
 # then last this long, and be gone for this long.
 _DEFAULT_HOLDS = HOUR, DAY
@@ -199,8 +200,11 @@ class DriftCheck:
         weights = {name: move.effect**2 for name, move in ripe.items()}
         began = min(self.since[name].tuples for name in ripe)
         for each in self.open:
-            if each.finding.severity == "warning" and each.finding.found.tuples > began:
-                lead = max(each.finding.weights.values())
+            found, lead = each.finding.found.tuples, max(each.finding.weights.values(), default=0)
+            # A side effect of under half the size takes longer to be sure of.
+            slower = _SLOWER * sum(closed.pane.count for closed in panes)
+            faint = max(weights.values()) < lead / 4
+            if each.finding.severity == "warning" and began < found + faint * slower:
                 joined = {name: min(weight, 0.99 * lead) for name, weight in weights.items()}
                 each.finding = replace(each.finding, weights=each.finding.weights | joined)
                 return each.finding

@@ -283,7 +283,8 @@ class Evaluator:
         if window.verdict != "steady":
             history.distrust_window()
         # While a subgroup is lost, the mix of all the rest is off, and that has been said.
-        may_open = self._checks.breaks.remaining == 1
+        # What is about to page needs no warning first.
+        may_open = self._checks.breaks.remaining == 1 and not self._checks.breaks.undecided
         news = self._checks.drift.take(history, state.verdicts.lasted, self._context, may_open)
         events = [window, *self._hear(news)]
         now, policy = self._windows.time if self.now is None else self.now, self._lifecycle.policy

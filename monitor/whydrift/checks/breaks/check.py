@@ -127,6 +127,11 @@ class BreakCheck:
         return profile
 
     @property
+    def undecided(self) -> bool:
+        """Whether a flag is beyond its bound, but has not yet lasted long enough to page."""
+        return self._suspects is not None and bool(np.isfinite(self._suspects).any())
+
+    @property
     def remaining(self) -> float:
         """The share of the stream that is in no lost subgroup."""
         lost = [each.finding.figures.before or 0 for each in self.breaks if each.lost]
