@@ -61,3 +61,9 @@ def test_an_id_that_never_repeated_pages_when_it_does():
     assert not incidents(stream.send(8000, numbered(1)))
     (opened,) = incidents(stream.send(1000, numbered(2)))
     assert (opened["kind"], opened["evidence"]["partner"]) == ("duplicates", "parcel_id")
+
+
+def test_duplicates_page_on_a_busy_topic_whose_tuples_are_sampled():
+    stream = Stream(gap=1 / 5000)
+    events = stream.send(60_000) + stream.send(20_000, lambda f: f.loc[f.index.repeat(2)])
+    assert gist(events) == [("duplicates", [], {})]

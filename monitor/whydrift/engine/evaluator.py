@@ -185,6 +185,10 @@ class Evaluator:
         """How many of the next tuples it can take as one pane, with nothing due among them."""
         return max(self._lifecycle.room(clock[: self._windows.room(clock)]), 1)
 
+    def chances(self, clock: Floats) -> Floats:
+        """That the checks will read each of the next tuples."""
+        return replace(self._checks.pace).read(clock)[1]
+
     def align_columns(self, batch: Batch) -> list[AnyEvent]:
         return [] if self.blocked else self._told(self._lifecycle.align_columns(batch))
 

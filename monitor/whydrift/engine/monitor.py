@@ -115,7 +115,7 @@ class Monitor:
                 checked_by, checked_from = scorer.reference, start
                 alerts = scorer.alerts(batch.take(slice(start, None)))
             own = alerts and alerts.between(start - checked_from, end - checked_from)
-            more, pane = scorer.summarise(piece, own)
+            more, pane = scorer.summarise(piece, own, evaluator.chances(clock[start:end]))
             pane.time = None if np.isnan(clock[end - 1]) else float(clock[end - 1])
             events += more + evaluator.add(pane, clock[start:end])
             start = end

@@ -8,6 +8,7 @@ from itertools import pairwise
 import numpy as np
 
 from whydrift.checks.tuples import Alerts, Explainer
+from whydrift.data.arrays import Floats
 from whydrift.data.batch import Batch
 from whydrift.data.names import covers
 from whydrift.engine.status import VIOLATION_BUCKETS, Status, Totals
@@ -95,11 +96,15 @@ class Scorer:
     def alerts(self, batch: Batch) -> Alerts | None:
         return self.explainer.check(batch) if self.explainer and len(batch) else None
 
-    def summarise(self, batch: Batch, alerts: Alerts | None) -> tuple[list[AnyEvent], Pane]:
+    def summarise(
+        self, batch: Batch, alerts: Alerts | None, chance: Floats | float = 1.0
+    ) -> tuple[list[AnyEvent], Pane]:
+        """chance: each tuple's, of being read by the checks, if that is known."""
         reference, totals, settings = self.reference, self.state.totals, self._settings
         events: list[AnyEvent] = []
         # Ids are not kept in panes, so this comes first.
-        hashes = fingerprints(batch, reference.ids if reference else ())
+        ids, by_numbers = (reference.ids, reference.numbers_differ) if reference else ((), False)
+        hashes = fingerprints(batch, ids, by_numbers, chance)
         if reference and not reference.provisional:
             events = self._new_fields(batch, reference)
             wanted = {settings.segment_by, *settings.attributes.display}

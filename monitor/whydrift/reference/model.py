@@ -23,6 +23,7 @@ from whydrift.settings.monitor import MonitorSettings
 from whydrift.settings.section import write_span
 from whydrift.storage import format_2
 from whydrift.storage.codec import Form
+from whydrift.windows.fingerprints import numbers_differ
 
 Invariants = LocalInvariants | ExtuneInvariants
 METHODS: dict[str, type[Invariants]] = {"local": LocalInvariants, "extune": ExtuneInvariants}
@@ -93,6 +94,10 @@ class Reference:
     def ignored(self) -> list[str]:
         """The fields that need not be kept. An empty one may yet fill, for the next reference."""
         return [name for name in self.known if self.schema.roles[name].kind == "ignored"]
+
+    @cached_property
+    def numbers_differ(self) -> bool:
+        return numbers_differ(self.rows)
 
     @cached_property
     def ids(self) -> list[str]:

@@ -3,7 +3,7 @@
 They are sampled by their own value, so a tuple and its copy are both kept or both left out.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import repeat
 from zlib import crc32
@@ -16,6 +16,8 @@ from whydrift.windows.sample import as_lots, lots, scrambled
 
 # Larger whole numbers lose digits in a float, and different ids would look alike.
 _EXACT = 2.0**53
+_DISTINCT = 0.9
+_LEADING = np.uint64(0xFFFFF << 44)
 
 
 @dataclass(frozen=True)
@@ -37,18 +39,42 @@ class Fingerprints:
         return self.take(np.flatnonzero(as_lots(self.values) < cutoff))
 
 
-def fingerprints(batch: Batch, ids: Iterable[str]) -> list[Fingerprints]:
+def numbers_differ(rows: Batch) -> bool:
+    """Whether nearly every tuple can be told from the others by its numbers alone."""
+    return len(np.unique(_of_numbers(rows))) > _DISTINCT * len(rows)
+
+
+def fingerprints(
+    batch: Batch, ids: Iterable[str], by_numbers: bool, chance: Floats | float
+) -> list[Fingerprints]:
+    """chance: each tuple's, of being read. Texts are slow to hash, so with `by_numbers` a hash's
+    leading bits come from the numbers alone, and the tuples that they rule out go no further."""
     size = len(batch)
-    hashes = {name: _hashed(name, column, size) for name, column in batch.columns.items()}
     place, origin = np.arange(size), (lots(batch) * 2**32).astype(np.uint32)
-    whole = sum(hashes.values(), np.zeros(size, np.uint64))
-    found = [Fingerprints(None, scrambled(whole), place, origin)]
-    for name in filter(hashes.__contains__, ids):
-        usable, numbers = hashes[name] != 0, batch.columns[name].numbers
+    if by_numbers:
+        leading = _of_numbers(batch) & _LEADING
+        kept = np.flatnonzero(as_lots(leading) < chance)
+        whole = leading[kept] | (_whole(batch.take(kept).columns, len(kept)) & ~_LEADING)
+        found = [Fingerprints(None, whole, kept, origin[kept])]
+    else:
+        found = [Fingerprints(None, _whole(batch.columns, size), place, origin)]
+    for name in filter(batch.columns.__contains__, ids):
+        hashes, numbers = _hashed(name, batch.columns[name], size), batch.columns[name].numbers
+        usable = hashes != 0
         if numbers is not None:
             usable &= ~(np.abs(numbers) > _EXACT)
-        found.append(Fingerprints(name, scrambled(hashes[name]), place, origin).take(usable))
+        found.append(Fingerprints(name, scrambled(hashes), place, origin).take(usable))
     return found
+
+
+def _whole(columns: Mapping[str, Column], size: int) -> Ints:
+    hashes = (_hashed(name, column, size) for name, column in columns.items())
+    return scrambled(sum(hashes, np.zeros(size, np.uint64)))
+
+
+def _of_numbers(batch: Batch) -> Ints:
+    numbers = {n: Column(c.numbers) for n, c in batch.columns.items() if c.numbers is not None}
+    return _whole(numbers, len(batch))
 
 
 def _hashed(name: str, column: Column, size: int) -> Ints:
