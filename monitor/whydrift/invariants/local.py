@@ -214,7 +214,7 @@ class LocalInvariants(msgspec.Struct, frozen=True, dict=True, tag="local"):
             return rows, np.empty(0), np.empty(0)
         suspects = table.take(rows)
         surprise = self._measure(suspects)
-        log_p = self._log_p(surprise, suspects, np.isnan(suspects.numbers).any(axis=0))
+        log_p = self._log_p(surprise, suspects, np.asarray(np.isnan(suspects.numbers).any(axis=0)))
         passed = certain[rows] | (surprise.screen > gate).any(axis=0)
         alerts = passed & (log_p <= np.log(rate))
         return rows[alerts], surprise.attributes[:, alerts], log_p[alerts]
