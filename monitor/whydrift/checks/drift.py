@@ -198,18 +198,18 @@ class DriftCheck:
     ) -> Finding:
         """Attributes that begin to move within the same few windows are taken to have one cause."""
         weights = {name: move.effect**2 for name, move in ripe.items()}
-        began = min(self.since[name].tuples for name in ripe)
-        for each in self.open:
-            found, lead = each.finding.found.tuples, max(each.finding.weights.values(), default=0)
-            # A side effect of under half the size takes longer to be sure of.
-            slower = _SLOWER * sum(closed.pane.count for closed in panes)
-            faint = max(weights.values()) < lead / 4
-            if each.finding.severity == "warning" and began < found + faint * slower:
-                joined = {name: min(weight, 0.99 * lead) for name, weight in weights.items()}
-                each.finding = replace(each.finding, weights=each.finding.weights | joined)
-                return each.finding
         name, now = next(iter(ripe)), _end(panes[-1])
         described = describe(name, ripe[name], history.panes, len(panes), mute, context)
+        began = min(described.onset.tuples, *(self.since[each].tuples for each in ripe))
+        # A fainter side effect takes longer to be sure of.
+        slower = _SLOWER * sum(closed.pane.count for closed in panes)
+        for each in self.open:
+            found, lead = each.finding.found.tuples, max(each.finding.weights.values(), default=0)
+            faint = max(weights.values()) < lead / 2
+            if each.finding.severity == "warning" and began < found + faint * slower:
+                joined = {other: min(weight, 0.99 * lead) for other, weight in weights.items()}
+                each.finding = replace(each.finding, weights=each.finding.weights | joined)
+                return each.finding
         onset = (
             self.since[name]
             if self.since[name].tuples < history.panes[0].first
