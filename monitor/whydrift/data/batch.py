@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -68,7 +69,7 @@ class ItemColumn(Column):
 
     @classmethod
     def of(cls, items: Column, counts: Ints) -> "ItemColumn":
-        first = _picked(items, counts, np.arange(len(counts)), np.zeros(len(counts), int))
+        first = _picked(items, counts.cumsum() - counts, counts, 0)
         return cls(first.numbers, first.texts, first.vectors, items=items, counts=counts)
 
     def take(self, rows: Rows) -> "ItemColumn":
@@ -81,13 +82,13 @@ class ItemColumn(Column):
         items = self.items.take(own)
         return ItemColumn(first.numbers, first.texts, first.vectors, items=items, counts=counts)
 
-    @property
+    @cached_property
     def _starts(self) -> Ints:
-        return np.cumsum(self.counts) - self.counts
+        return self.counts.cumsum() - self.counts
 
     def pick(self, rows: Ints, place: Ints) -> Column:
         """One item of each of these tuples. A place past its last item counts round again."""
-        return _picked(self.items, self.counts, rows, place)
+        return _picked(self.items, self._starts[rows], self.counts[rows], place)
 
 
 def places(counts: Ints) -> Ints:
@@ -95,18 +96,17 @@ def places(counts: Ints) -> Ints:
     >>> places(np.array([2, 0, 3])).tolist()
     [0, 1, 0, 1, 2]
     """
-    return np.asarray(np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts))
+    return np.asarray(np.arange(counts.sum()) - (counts.cumsum() - counts).repeat(counts))
 
 
-def _picked(items: Column, counts: Ints, rows: Ints, place: Ints) -> Column:
-    own, starts = counts[rows], (np.cumsum(counts) - counts)[rows]
-    if (place < own).all():
+def _picked(items: Column, starts: Ints, counts: Ints, place: Ints | int) -> Column:
+    if not np.count_nonzero(place >= counts):
         return items.take(starts + place)
-    some = np.flatnonzero(own)
-    found = items.take(starts[some] + place[some] % own[some])
-    if len(some) == len(rows):
+    some = np.flatnonzero(counts)
+    found = items.take((starts + place % np.maximum(counts, 1))[some])
+    if len(some) == len(counts):
         return found
-    source = np.full(len(rows), len(some))
+    source = np.full(len(counts), len(some))
     source[some] = np.arange(len(some))
     return _join([found, Column()], [len(some), 1]).take(source)
 

@@ -20,10 +20,9 @@ _CLOCKLIKE = 0.9
 
 def _moments(rows: Batch, name: str) -> Floats:
     column = rows.columns.get(name, Column())
-    raw = ~is_trace(column, len(rows))
-    if raw.all():
+    if not np.count_nonzero(traces := is_trace(column, len(rows))):
         return moments(column, len(rows))
-    times = np.full(len(rows), np.nan)
+    times, raw = np.full(len(rows), np.nan), ~traces
     times[raw] = moments(column.take(raw), int(raw.sum()))
     return times
 

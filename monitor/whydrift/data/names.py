@@ -6,6 +6,7 @@ from unicodedata import normalize
 
 # Columns that whydrift adds for its own use start with a noncharacter, which no text should hold.
 _INTERNAL = "\ufdd0"
+_DOUBTFUL = f"{_INTERNAL}doubtful "
 # A true minus sign, since headers often hold a hyphen.
 _MINUS = " − "
 KAFKA_TIME = "Kafka's timestamp"
@@ -17,11 +18,11 @@ def is_internal(name: str) -> bool:
 
 def doubtful(field: str) -> str:
     """The column of a CSV field's cells such as NA, which may be values or may be gaps."""
-    return f"{_INTERNAL}doubtful {field}"
+    return f"{_DOUBTFUL}{field}"
 
 
 def is_doubtful(name: str) -> bool:
-    return name.startswith(doubtful(""))
+    return name.startswith(_DOUBTFUL)
 
 
 def breached(rule: str) -> str:

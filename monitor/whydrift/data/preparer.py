@@ -57,7 +57,9 @@ class Preparer:
             else:
                 columns[name] = respelt(column, size, words)
         batch = replace(batch, columns=columns)
-        return replace(batch, columns=columns | gap_columns(batch, self._gaps))
+        if self._gaps:
+            columns |= gap_columns(batch, self._gaps)
+        return batch
 
 
 def without_branch(name: str) -> str:

@@ -1,6 +1,7 @@
 """A robust scale for each number, so that nothing depends on units or on a few wild values."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -24,10 +25,16 @@ class Scaling:
     floor: Floats
     knee: Floats
 
+    @cached_property
+    def bent_rows(self) -> Ints:
+        return np.flatnonzero(self.knee)
+
     def apply(self, numbers: Floats) -> Floats:
-        scaled = bent(numbers, self.knee) - self.centre[:, None]
+        if len(self.bent_rows):
+            numbers = bent(numbers, self.knee)
+        scaled = numbers - self.centre[:, None]
         scaled /= self.spread[:, None]
-        return np.clip(scaled, -_FARTHEST, _FARTHEST, out=scaled)
+        return scaled.clip(-_FARTHEST, _FARTHEST, out=scaled)
 
     def undo(self, scaled: Floats, rows: Ints) -> Floats:
         """scaled: (..., n), each of the number in one of the (n,) `rows`."""
@@ -43,11 +50,11 @@ def bent(numbers: Floats, knee: Floats) -> Floats:
     >>> bent(np.array([[-np.e, 0, 0.5, 1, np.e]]), np.array([1.0])).tolist()
     [[-2.0, 0.0, 0.5, 1.0, 2.0]]
     """
-    if not len(rows := np.flatnonzero(knee)):
+    if not len(rows := knee.nonzero()[0]):
         return numbers
-    size = np.abs(numbers[rows]) / knee[rows, None]
-    found = numbers.copy()
-    found[rows] = np.copysign(np.log(np.maximum(size, 1)) + np.minimum(size, 1), numbers[rows])
+    own, found = numbers.take(rows, 0), numbers.copy()
+    size = np.abs(own) / knee[rows][:, None]
+    found[rows] = np.copysign(np.log(np.maximum(size, 1)) + np.minimum(size, 1), own)
     return found
 
 

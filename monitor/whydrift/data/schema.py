@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from itertools import count, repeat
+from functools import cached_property, partial
+from itertools import count
 from unicodedata import normalize
 
 import numpy as np
@@ -31,6 +31,23 @@ from whydrift.data.vectors import Reduction, fit_reduction
 
 MOST_CATEGORIES = 5000
 _ABSENT = Column()
+
+
+class _Codes(dict[str | None, int]):
+    """From a category's value to its code."""
+
+    @classmethod
+    def of(cls, labels: list[str]) -> "_Codes":
+        known = cls({None: MISSING})
+        if not all(map(str.isascii, labels)) or max(map(len, labels), default=0) > LONGEST_KEPT:
+            # A file saved on a Mac may spell é as two characters where the stream has one.
+            for spelt in (partial(normalize, "NFC"), partial(normalize, "NFD"), shortened):
+                known.update(zip(map(spelt, labels), count(), strict=False))
+        known.update(zip(labels, count(), strict=False))
+        return known
+
+    def __missing__(self, label: str) -> int:
+        return self.get(shortened(label), UNSEEN) if len(label) > LONGEST_KEPT else UNSEEN
 
 
 @dataclass(frozen=True)
@@ -75,22 +92,8 @@ class Schema:
         return np.searchsorted(self.owner, np.arange(self.first_category))
 
     @cached_property
-    def _codes(self) -> list[dict[str | None, int]]:
-        codes = []
-        for labels in self.vocabularies.values():
-            # A file saved on a Mac may spell é as two characters where the stream has one.
-            known: dict[str | None, int] = {None: MISSING}
-            odd = [
-                (code, label)
-                for code, label in enumerate(labels)
-                if not label.isascii() or len(label) > LONGEST_KEPT
-            ]
-            for form in ("NFC", "NFD"):
-                known |= {normalize(form, label): code for code, label in odd}
-            known |= {shortened(label): code for code, label in odd}
-            known.update(zip(labels, count(), strict=False))
-            codes.append(known)
-        return codes
+    def _codes(self) -> list[_Codes]:
+        return list(map(_Codes.of, self.vocabularies.values()))
 
     def among(self, names: Collection[str]) -> Bools:
         """(a,): which attributes are one of `names`, or lie inside one."""
@@ -147,20 +150,19 @@ class Schema:
             else:
                 numbers[row], faulty[row] = usable_numbers(column, size)
         plain = numbers[: len(self.numeric)]
-        if (wild := (plain > WILD) | (plain < -WILD)).any():
+        if np.count_nonzero(wild := np.abs(plain) > WILD):
             plain[wild], faulty[: len(plain)] = np.nan, faulty[: len(plain)] | wild
         for index, vector in enumerate(self.vectors, len(self.numeric)):
             column = batch.columns.get(vector.name, _ABSENT)
             numbers[self.owner == index], faulty[index] = vector.apply(column, size)
         for row, (name, known) in enumerate(zip(self.vocabularies, self._codes, strict=True)):
             labels, places = distinct_objects(label_array(batch.columns.get(name, _ABSENT), size))
-            own = np.fromiter(map(known.get, labels, repeat(UNSEEN)), np.intp, len(labels))
-            for place in (own == UNSEEN).nonzero()[0].tolist():
-                if len(labels[place]) > LONGEST_KEPT:
-                    own[place] = known.get(shortened(labels[place]), UNSEEN)
+            own = np.fromiter(map(known.__getitem__, labels), np.intp, len(labels))
             codes[row] = own[places]
         table = Table(numbers, codes, faulty)
-        return table if mute is None or not mute.any() else table.hiding(mute[:, None], self.owner)
+        if mute is None or not np.count_nonzero(mute):
+            return table
+        return table.hiding(mute[:, None], self.owner)
 
 
 def learn_schema(rows: Batch, declared: Mapping[str, Role]) -> Schema:

@@ -6,7 +6,6 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from email.utils import parsedate_to_datetime
 from itertools import repeat
-from operator import itemgetter, sub
 
 import numpy as np
 
@@ -20,6 +19,9 @@ EPOCH_DAYS = 16_000, 25_000
 _LATEST = datetime(3000, 1, 1, tzinfo=UTC).timestamp()
 _START = datetime(1970, 1, 1)
 _LONGEST = 64
+_NINES = bytes.maketrans(b"012345678", b"9" * 9)
+_USUAL = re.compile(rb"9999-99-99(?:[T ]99:99:99(?:\.9{1,9})?)?")
+_ZONE = re.compile(r"(?:Z|[+-]\d\d(?::?\d\d)?)$")
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 
 
@@ -38,16 +40,17 @@ def names_a_date(name: str) -> bool:
 def moments(column: Column, size: int) -> Floats:
     """As `seconds`, for a field that is known to hold a date: small numbers are days."""
     time = seconds(column, size)
-    if (small := time < 1e5).any():
+    if np.count_nonzero(small := time < 1e5):
         time = np.where(small & ~np.isnan(as_numbers(column, size)), time * DAY, time)
     return time
 
 
 def seconds(column: Column, size: int) -> Floats:
     """(size,) seconds since 1970, NaN where there is no time. A time with no zone is in UTC."""
-    time = np.full(size, np.nan) if column.numbers is None else _from_numbers(column.numbers)
-    if column.texts is not None:
-        time = np.where(np.isnan(time), _from_texts(column.texts.tolist()), time)
+    time = np.full(size, np.nan) if column.texts is None else _from_texts(column.texts.tolist())
+    if column.numbers is not None:
+        counted = _from_numbers(column.numbers)
+        time = np.where(np.isnan(counted), time, counted)
     return np.where((time >= 0) & (time < _LATEST), time, np.nan)
 
 
@@ -69,15 +72,18 @@ def _from_texts(texts: list[str | None]) -> Floats:
 
 
 def _from_iso(texts: list[str]) -> Floats | None:
-    """If all are as Python writes times, and all or none have a zone. Nearly every column is so."""
+    """If all have the usual form of ISO 8601, and one zone or none. Nearly every column is so."""
     try:
-        if set(map(itemgetter(4), texts)) != {"-"} or max(map(len, texts)) > _LONGEST:
+        offset = datetime.fromisoformat(texts[0]).utcoffset()
+        zone = "" if offset is None else _ZONE.findall(texts[0])[0]
+        *local, rest = "\n".join([*texts, ""]).encode().split(f"{zone}\n".encode())
+        shapes = set(map(bytes.translate, local, repeat(_NINES)))
+        if rest or len(local) != len(texts) or not all(map(_USUAL.fullmatch, shapes)):
             return None
-        start = _START.replace(tzinfo=datetime.fromisoformat(texts[0]).tzinfo and UTC)
-        spans = map(sub, map(datetime.fromisoformat, texts), repeat(start))
-        return np.fromiter(map(timedelta.total_seconds, spans), float, len(texts))
-    except (ValueError, OverflowError, IndexError, TypeError):
+        microseconds = np.array(local, "datetime64[us]").view(np.int64)
+    except (ValueError, IndexError):
         return None
+    return (microseconds - (offset or timedelta()) // timedelta(microseconds=1)) / 1e6
 
 
 def _from_numbers(numbers: Floats) -> Floats:

@@ -17,6 +17,8 @@ from whydrift.data.batch import Column, ItemColumn
 _NONE = type(None)
 _NUMBERS = {float, int, _NONE}
 _TRUTHS = {True: "true", False: "false", None: None}
+# So few values are looked through faster without numpy.
+_FEW = 16
 # A dense matrix for lists that few rows have would be nearly all padding.
 _SPARSE = 16
 # Whole numbers of 16 to 40 digits are ids or fine times, whose last digits a float would lose.
@@ -47,7 +49,7 @@ def item_column_of(values: Sequence[Any]) -> Column:
 def item_column(items: Column, counts: Ints) -> ItemColumn:
     """A tuple none of whose items has a value gets no entries, however it was decoded."""
     present = items.present(int(counts.sum()))
-    if not present.all():
+    if np.count_nonzero(present) < len(present):
         owner = np.repeat(np.arange(len(counts)), counts)
         sent = np.bincount(owner[present], minlength=len(counts)) > 0
         items, counts = items.take(sent[owner]), counts * sent
@@ -55,15 +57,16 @@ def item_column(items: Column, counts: Ints) -> ItemColumn:
 
 
 def column_of(values: Sequence[Any]) -> Column:
-    kinds = set(map(type, values)) - {_NONE}
+    kinds = set(map(type, values))
+    kinds.discard(_NONE)
     if not kinds:
         return Column()
-    if kinds == {str}:
-        return Column(texts=_texts(values))
-    if kinds == {bool}:
-        return Column(texts=_texts(list(map(_TRUTHS.get, values))))
     if kinds <= _NUMBERS:
         return _exact(values) if int in kinds else Column(_floats(values))
+    if kinds == {str}:
+        return Column(None, _texts(values))
+    if kinds == {bool}:
+        return Column(None, _texts(list(map(_TRUTHS.get, values))))
     if not kinds <= {float, int, str, list}:
         values = list(map(plain, values))
     return _mixed(values)
@@ -102,6 +105,8 @@ def plain(value: Any) -> Any:
 def _exact(values: Sequence[Any]) -> Column:
     """Of numbers and Nones."""
     figures = _floats(values)
+    if len(values) <= _FEW and max(map(abs, filter(None, values)), default=0) < EXACT_FROM:
+        return Column(figures)
     large = (np.abs(figures) >= EXACT_FROM).nonzero()[0].tolist()
     rows = [row for row in large if type(values[row]) is int and abs(values[row]) < _EXACT_BELOW]
     if not rows:

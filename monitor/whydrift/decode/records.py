@@ -1,7 +1,7 @@
 """From a nested record to its fields, under dotted names and within the limits."""
 
-from collections.abc import Sequence
-from functools import lru_cache, partial
+from collections.abc import Callable, Sequence
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -28,12 +28,20 @@ class Flattener:
         self._hidden = self._ignore + attributes.sensitive
         self._time = settings.event_time
         self._whole = set(map(folded, attributes.display + attributes.categorical))
-        self._ignores = lru_cache(2 * limits.MAX_FIELDS)(partial(covers, self._ignore))
+        self._settings = settings
+
+    @cached_property
+    def _ignores(self) -> Callable[[str], bool]:
+        return lru_cache(2 * limits.MAX_FIELDS)(partial(covers, self._ignore))
+
+    @cached_property
+    def _named(self) -> set[str]:
+        settings, attributes = self._settings, self._settings.attributes
         named = [*attributes.roles(), *attributes.sensitive, *attributes.mute]
         named += settings.model.fields
         named += filter(None, (settings.event_time, settings.segment_by))
         steps = [folded(name).split(".") for name in named]
-        self._named = {".".join(each[: n + 1]) for each in steps for n in range(len(each))}
+        return {".".join(each[: n + 1]) for each in steps for n in range(len(each))}
 
     def drops(self, name: str) -> bool:
         """An ignored field is dropped here, unless the event's time has to be read from it."""

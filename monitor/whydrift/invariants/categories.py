@@ -19,6 +19,8 @@ from whydrift.invariants.facts import is_complete, typos
 _BINS = 64
 _MOST_PARTNER_VALUES = 256
 _SEARCH_ROWS = 4000
+# For more tuples than this, comparing with every edge is faster than a binary search.
+_FEW = 200
 # Nats a tuple, leaving each one out, that a link must add to be kept.
 _WORTHWHILE = 0.05
 _AFTER_TYPOS = 0.02
@@ -46,11 +48,21 @@ class Link:
         if self.partner >= len(x):
             return np.full(x.shape[1], MISSING)
         values = x[self.partner]
-        # With so few edges, comparing with them all is faster than a binary search.
+        if len(values) <= _FEW:
+            return np.asarray(self._level_at.take(self._marks.searchsorted(values)))
         above = (values > self.edges[:, None]).view(np.uint8).sum(axis=0, dtype=np.uint8)
         levels: Ints = above.astype(np.intp)
         levels[np.isnan(values)] = MISSING
         return levels
+
+    @cached_property
+    def _marks(self) -> Floats:
+        """Only NaN is sorted after the last."""
+        return np.append(np.asarray(self.edges), np.inf)
+
+    @cached_property
+    def _level_at(self) -> Ints:
+        return np.append(np.arange(len(self._marks)), MISSING)
 
     def surprise_of(self, codes: Ints, levels: Ints) -> Floats:
         # A negative level runs back into the row before, whose last places are 0 as well.
@@ -121,7 +133,8 @@ class Categories:
         return Categories(counts, links)
 
     @cached_property
-    def _novelty(self) -> list[Floats]:
+    def _novelty(self) -> tuple[Floats, Ints]:
+        """For each attribute UNSEEN, MISSING and then its values; and (c, 1) where those start."""
         rates = []
         for counts in self.counts:
             known = counts[:-1]
@@ -132,11 +145,13 @@ class Categories:
                 # The few that came once were typos, and no sign of more values to come.
                 new = _AFTER_TYPOS
             rates.append(new / (counts.sum() + 1))
-        return [
-            np.r_[np.append(counts[:-1] == 0, True), 0]
+        tables = [
+            np.append([1, 0], counts[:-1] == 0)
             * -np.log(min(sum(other for other in rates if other <= rate), 0.99))
             for counts, rate in zip(self.counts, rates, strict=True)
         ]
+        starts = np.cumsum([2, *map(len, tables)])[:-1, None]
+        return np.concatenate([np.empty(0), *tables]), starts
 
     def expecting_new(self, held_out: Floats) -> "Categories":
         """held_out: (c,) how many reference tuples had a value that the other folds lacked."""
@@ -145,17 +160,19 @@ class Categories:
 
     def novelty(self, codes: Ints) -> Floats:
         """(c, n): 0 for a known value; for a new one, −log p of any new value at least as rare."""
-        found = [table[row] for table, row in zip(self._novelty, codes, strict=True)]
-        return np.array(found).reshape(codes.shape)
+        table, starts = self._novelty
+        return np.asarray(table.take(codes + starts))
 
     def misfit(self, x: Floats, codes: Ints) -> tuple[Floats, Floats]:
         """The surprise of the links of each row of `x`, and of each category's, (c, n)."""
         of_numbers, of_categories = np.zeros(x.shape), np.zeros(codes.shape)
         usable = [link for link in self.links if link.edges is None or link.partner < len(x)]
         for link, levels in _leveled(usable, x, codes):
-            surprise = link.surprise_of(codes, levels)
-            of_categories[link.category] += surprise
-            (of_categories if link.edges is None else of_numbers)[link.partner] += surprise
+            surprise = link.surprise_of(codes, levels).astype(float)
+            own = of_categories[link.category]
+            own += surprise
+            partner = (of_categories if link.edges is None else of_numbers)[link.partner]
+            partner += surprise
         return of_numbers, of_categories
 
     def expected(self, category: int, x: Floats, codes: Ints) -> Ints:

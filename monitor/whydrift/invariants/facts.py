@@ -68,9 +68,12 @@ class Limit:
                 return np.asarray(x > self.values[0])
             case "whole":
                 return np.asarray(np.abs(x - np.rint(x)) > 1e-6)
-        # A float32 is the same value.
-        room = np.maximum(1e-6 * np.abs(self.values), 1e-12) * (self.values % 1 != 0)
-        return np.asarray((room < np.abs(np.subtract.outer(self.values, x)).T).T.all(axis=0))
+        return np.asarray((self._room < np.abs(np.subtract.outer(self.values, x)).T).T.all(axis=0))
+
+    @cached_property
+    def _room(self) -> Floats:
+        """A float32 is the same value."""
+        return np.asarray(np.maximum(1e-6 * np.abs(self.values), 1e-12) * (self.values % 1 != 0))
 
     def mended(self, x: Floats) -> Floats:
         """The nearest values that keep it."""
@@ -124,7 +127,7 @@ class Facts:
         """(f, n)."""
         found = np.empty((len(self), len(table)), bool)
         for places, rows, limit in self._stacked:
-            found[places] = limit.broken(table.numbers[rows])
+            found[places] = limit.broken(table.numbers.take(rows, 0))
         for index, identity in enumerate(self.identities, len(self.limits)):
             found[index] = identity.strain(table) > 1
         return found

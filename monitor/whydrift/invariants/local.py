@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 
 from whydrift.data.arrays import Bools, Floats, Ints
+from whydrift.data.quantiles import quantiles
 from whydrift.data.scaling import Scaling, fit_scaling
 from whydrift.data.schema import Schema
 from whydrift.data.table import Table
@@ -20,7 +21,7 @@ from whydrift.invariants.facts import KEEPS_COMING, Facts
 from whydrift.invariants.findings import Findings, Scores
 from whydrift.invariants.formulas import Formula
 from whydrift.invariants.learned import Learned
-from whydrift.invariants.neighbours import NEAR, Neighbours
+from whydrift.invariants.neighbours import Neighbours
 from whydrift.invariants.scales import choose_knees
 from whydrift.invariants.screen import SLACK, Screen
 from whydrift.invariants.surprise import LONER_BAR, Surprise, choose_joint, measure, with_residuals
@@ -159,29 +160,21 @@ class LocalInvariants(Learned, frozen=True, dict=True, tag="local"):
         return self.measure(table).scores
 
     def _as_checked(self, table: Table) -> Table:
+        if not np.count_nonzero(table.faulty):
+            return table
         return replace(table, faulty=table.faulty & ~(self.fault_rate[:, None] > _USUAL_FAULTS))
 
     def check(self, table: Table, rate: float, secret: Bools) -> Findings:
         """No expected value depends on the `secret` attributes, so none can give them away."""
         table = self._as_checked(table)
         x = self.scaling.apply(table.numbers)
-        rows, surprise, log_p, alerts = self._screened(table, x, rate)
-        rows, blame, log_p = rows[alerts], surprise.attributes[:, alerts], log_p[alerts]
-        # A tuple that alerts already is not worth the search, which matters in a storm.
-        unmarked = np.ones(len(table), bool)
-        unmarked[rows] = False
-        rest = unmarked.nonzero()[0]
-        bar, share = self.calibration.distance_bar(rate), max(_REMOTE, 10 * rate)
-        if len(rows) > len(table) / 10:
-            distance = self.neighbours.beyond(self.points(table.take(rest)), bar, share)
-        else:
-            same = len(self.joint) == len(x) and not self.scaling.knee.any()
-            distance = self.neighbours.beyond(x if same else self.points(table), bar, share)[rest]
+        rows, blame, log_p = self._screened(table, x, rate)
+        some, distance = self._remote(table, x, rows, rate)
         far = np.zeros(len(rows), bool)
-        if len(some := np.flatnonzero(distance > NEAR)):
-            surprise, near, whole = self._with_distance(table.take(rest[some]), distance[some])
+        if len(some):
+            surprise, near, whole = self._with_distance(table.take(some), distance)
             alerts = whole <= np.log(rate)
-            rows, log_p = np.append(rows, rest[some[alerts]]), np.append(log_p, whole[alerts])
+            rows, log_p = np.append(rows, some[alerts]), np.append(log_p, whole[alerts])
             blame = np.hstack([blame, surprise.attributes[:, alerts]])
             far = np.append(far, near[alerts] > np.log(_NEARLY * rate))
         if not len(rows):
@@ -191,6 +184,19 @@ class LocalInvariants(Learned, frozen=True, dict=True, tag="local"):
         causes = Inquiry(self, table.take(rows), secret).causes(blame[:, order], far[order], rate)
         excess = np.log(rate) - log_p + 0.01
         return Findings(rows, excess / (1 + excess), np.exp(np.maximum(log_p, -700)), causes)
+
+    def _remote(self, table: Table, x: Floats, alerts: Ints, rate: float) -> tuple[Ints, Floats]:
+        """The tuples, other than the `alerts`, whose distance may raise one. Also its score."""
+        bar, share = self.calibration.distance_bar(rate), max(_REMOTE, 10 * rate)
+        # A tuple that alerts already is not worth the search, which matters in a storm.
+        if len(alerts) > len(table) / 10:
+            rest = np.delete(np.arange(len(table)), alerts)
+            some, distance = self.neighbours.beyond(self.points(table.take(rest)), bar, share)
+            return rest[some], distance
+        same = len(self.joint) == len(x) and not len(self.scaling.bent_rows)
+        some, distance = self.neighbours.beyond(x if same else self.points(table), bar, share)
+        new = ~np.isin(some, alerts) if len(alerts) else slice(None)
+        return some[new], distance[new]
 
     def _with_distance(self, table: Table, distance: Floats) -> tuple[Surprise, Floats, Floats]:
         """Also the log of each tuple's p-value without its distance, and with it."""
@@ -219,9 +225,8 @@ class LocalInvariants(Learned, frozen=True, dict=True, tag="local"):
             if len(own := np.flatnonzero(some)):
                 part = table.take(own)
                 x = self.scaling.apply(part.numbers)
-                rows, surprise, log_p, alerts = judge._screened(part, x, rate / rest)
-                culprit = surprise.attributes[:, alerts].argmax(axis=0)
-                parts.append((own[rows[alerts]], culprit, np.exp(log_p[alerts]) * rest))
+                rows, blame, log_p = judge._screened(part, x, rate / rest)
+                parts.append((own[rows], blame.argmax(axis=0), np.exp(log_p) * rest))
         rows, culprit, p_value = map(np.concatenate, zip(*parts, strict=True))
         return rows, culprit, p_value
 
@@ -229,36 +234,30 @@ class LocalInvariants(Learned, frozen=True, dict=True, tag="local"):
     def _screen(self) -> Screen:
         return Screen.of(self.statistics.regimes)
 
-    def _screened(
-        self, table: Table, x: Floats, rate: float
-    ) -> tuple[Ints, Surprise, Floats, Bools]:
+    def _screened(self, table: Table, x: Floats, rate: float) -> tuple[Ints, Floats, Floats]:
         """Screen every tuple in float32, then decide on the suspects in float64.
 
-        x: its numbers, scaled. Returns the suspects, and of those which alert.
+        x: its numbers, scaled. Returns the alerts, their (a, n) blame, and their log p-values.
         """
-        joint = x
-        certain: Bools = np.asarray(table.faulty.any(axis=0) | self.facts.broken(table).any(axis=0))
+        joint, signs = x, [table.faulty, self.facts.broken(table)]
         if len(self.joint) < len(x):
             joint = x[self.joint]
-            certain |= (np.abs(np.delete(x, self.joint, axis=0)) > LONER_BAR).any(axis=0)
-        certain |= np.isnan(joint).any(axis=0)
+            signs.append(np.abs(np.delete(x, self.joint, axis=0)) > LONER_BAR)
+        signs.append(np.isnan(joint))
         if len(table.codes):
-            misfit = self.categories.misfit(x, table.codes)[1].max(axis=0)
-            novelty = self.categories.novelty(table.codes).max(axis=0)
             misfit_bar, novelty_bar = self.calibration.bars(rate)
-            certain |= (misfit > min(misfit_bar, _LIFTING_MISFIT)) | (novelty > novelty_bar)
+            misfit = self.categories.misfit(x, table.codes)[1]
+            signs.append(misfit > min(misfit_bar, _LIFTING_MISFIT))
+            signs.append(self.categories.novelty(table.codes) > novelty_bar)
+        certain = np.logical_or.reduce(np.concatenate(signs))
         gate = self.gates[max(100 - round(100 * max(_SUSPECTS, 10 * rate)), 0), :, None]
-        rows = np.flatnonzero(certain | (self._screen.scores(joint) > gate - SLACK).any(axis=0))
-        if not len(rows):
-            return rows, self._no_surprise, np.empty(0), np.empty(0, bool)
+        unlikely = np.logical_or.reduce(self._screen.scores(joint) > gate - SLACK)
+        if not len(rows := (certain | unlikely).nonzero()[0]):
+            return rows, np.empty((len(table.faulty), 0)), np.empty(0)
         suspects = table.take(rows)
         surprise, log_p = self.assess(suspects, np.asarray(np.isnan(suspects.numbers).any(axis=0)))
-        passed = certain[rows] | (surprise.screen > gate).any(axis=0)
-        return rows, surprise, log_p, passed & (log_p <= np.log(rate))
-
-    @cached_property
-    def _no_surprise(self) -> Surprise:
-        return Surprise(*[np.empty((len(self.schema.attributes), 0))] * 5)
+        alerts = (certain[rows] | (surprise.screen > gate).any(axis=0)) & (log_p <= np.log(rate))
+        return rows[alerts], surprise.attributes[:, alerts], log_p[alerts]
 
     def formula(self, attribute: int, rule: int, secret: Bools) -> Formula | None:
         return Wording(self, secret).formula(attribute, rule)
@@ -280,7 +279,7 @@ def _extent(x: Floats, scaling: Scaling) -> Floats:
     found = np.full((2, len(x)), np.nan)
     for row, values in enumerate(x):
         if len(values := values[~np.isnan(values)]):
-            low, high = np.quantile(values, [_OUTLYING, 1 - _OUTLYING])
+            low, high = quantiles(values, [_OUTLYING, 1 - _OUTLYING])
             # Few values don't show how far the next may lie.
             margin = max(_MARGIN, 10 / len(values)) * (high - low) + 4 * scaling.floor[row]
             found[:, row] = low - margin, high + margin
@@ -297,5 +296,5 @@ def _percentiles(screen: Floats, x: Floats) -> Floats:
     """Of the complete tuples' screening scores. With too few of those, every tuple is a suspect."""
     gates, screen = np.full((100, 3), -np.inf), screen[:, ~np.isnan(x).any(axis=0)]
     if screen.shape[1] >= 200:
-        gates[1:] = np.quantile(screen, np.arange(1, 100) / 100, axis=1)
+        gates[1:] = quantiles(screen, np.arange(1, 100) / 100)
     return gates

@@ -13,6 +13,7 @@ from functools import cached_property
 import numpy as np
 
 from whydrift.data.arrays import Floats, Ints, Rows
+from whydrift.data.quantiles import quantiles
 
 _NEAREST = 3
 # Contiguous ones. With few, the rows that are left out would make held-out distances too long.
@@ -53,13 +54,13 @@ class _Points:
 
         Those with gaps come a second time, with more terms, which leave the gaps out.
         """
-        tuples = np.ones((len(x) + 1, x.shape[1]), self.terms.dtype)
+        tuples = np.empty((len(x) + 1, x.shape[1]), self.terms.dtype)
+        tuples[-1] = 1
         values = np.multiply(x, weight[:, None], out=tuples[:-1], dtype=tuples.dtype)
         own = np.einsum("dn,dn->n", values, values)
-        gaps = np.isnan(own).nonzero()[0]
-        some = tuples[:, gaps]
+        if len(gaps := np.isnan(own).nonzero()[0]):
+            some, tuples[:, gaps] = tuples[:, gaps], 0
         if len(gaps) < len(own):
-            tuples[:, gaps] = 0
             yield slice(None), self.terms[: len(tuples)], tuples, own
         if len(gaps):
             absent = np.isnan(some)
@@ -115,9 +116,9 @@ class Neighbours:
         return renewed._gauged(x, distance, residual), _score(distance)
 
     def _gauged(self, x: Floats, distance: Floats, residual: Floats) -> "Neighbours":
-        reach = np.maximum(np.quantile(np.abs(residual), 0.95, axis=1), np.sqrt(_LEAST))
-        gates = np.quantile(self._to_centres(x), np.arange(100) / 100)
-        return replace(self, reach=reach, gates=gates, usual=float(np.quantile(distance, 0.95)))
+        reach = np.maximum(quantiles(np.abs(residual), 0.95), np.sqrt(_LEAST))
+        gates = quantiles(self._to_centres(x), np.arange(100) / 100)
+        return replace(self, reach=reach, gates=gates, usual=float(quantiles(distance, 0.95)))
 
     @cached_property
     def _rows(self) -> "_Points":
@@ -156,24 +157,22 @@ class Neighbours:
         """(n,) in nats."""
         return _score(self._nearest(x)[0])
 
-    def beyond(self, x: Floats, bar: float, share: float) -> Floats:
-        """The scores above the `bar`, and NEAR for the rest.
+    def beyond(self, x: Floats, bar: float, share: float) -> tuple[Ints, Floats]:
+        """The tuples whose scores are above the `bar`, and those scores.
 
         Only about this `share` of normal tuples are looked at: those far from every centre.
         """
-        found = np.full(x.shape[1], NEAR)
+        scores, bar = np.empty(0), max(bar, NEAR)
         if not len(self.rows):
-            return found
+            return np.empty(0, np.intp), scores
         gate = self.gates[max(100 - round(100 * share), 0)]
-        some = np.flatnonzero(self._to_centres(x) > gate * (1 + _SLACK) + _SLACK)
+        some = (self._to_centres(x) > gate * (1 + _SLACK) + _SLACK).nonzero()[0]
         # A tuple that is near enough to a few of the rows is no farther from them all.
         for rows in (self._few, self):
-            if not len(some):
-                return found
-            scores = rows.scores(x[:, some])
-            some, scores = some[scores > bar], scores[scores > bar]
-        found[some] = scores
-        return found
+            if len(some):
+                scores = rows.scores(x[:, some])
+                some, scores = some[scores > bar], scores[scores > bar]
+        return some, scores
 
     @cached_property
     def _few(self) -> "Neighbours":

@@ -5,14 +5,17 @@ it, and how far its worst number lies from what that regime expects.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from whydrift.data.arrays import Floats
+from whydrift.data.arrays import Floats, Ints
 from whydrift.invariants.mixture import FREEDOM, Fit, Mixture
 
 # Covers float32's rounding, which varies with the size of the batch.
 SLACK = 0.02
+# For so few tuples, it is the number of numpy calls that counts, and not their size.
+_FEW = 32
 
 
 def exact_scores(regimes: Mixture, fit: Fit) -> Floats:
@@ -48,8 +51,8 @@ class Screen:
     def scores(self, x: Floats) -> Floats:
         """`exact_scores` to within SLACK, with an infinity if rounding might change the regime."""
         count, (width, size) = len(self.base), x.shape
-        points = np.ones((width + 1, size), np.float32)
-        points[:-1] = x
+        points = np.empty((width + 1, size), np.float32)
+        points[:-1], points[-1] = x, 1
         distance = np.empty((count, size), np.float32)
         # Twice as many of float32 fit in the cache.
         for start in range(0, size, step := 2 * self.regimes.chunk_size):
@@ -60,18 +63,30 @@ class Screen:
         np.log(density, out=density)
         density *= -(FREEDOM + width) / 2
         density += self.base
-        top = density.max(axis=0)
+        top, scores = np.maximum.reduce(density), np.empty((3, size), np.float32)
         claims = (density >= top - SLACK).view(np.uint8)
-        # Where one regime alone claims a tuple, this sum is that regime.
-        home = (claims * np.arange(count, dtype=np.uint8)[:, None]).sum(axis=0, dtype=np.uint8)
-        home[claims.sum(axis=0, dtype=np.uint8) != 1] = count
-        order, start = np.argsort(home, kind="stable"), 0
-        points, scores = points.take(order, axis=1), np.full((3, size), np.inf, np.float32)
-        for regime, many in enumerate(np.bincount(home, minlength=count)[:count].tolist()):
+        # Where one regime alone claims a tuple, the greatest of these is that regime.
+        home = np.maximum.reduce(claims * self._numbers)
+        np.negative(top, out=scores[0])
+        np.sqrt(distance[home, np.arange(size)], out=scores[1])
+        scores[2] = self._worst_residual(points, home)
+        scores[2][np.add.reduce(claims, dtype=np.uint8) != 1] = np.inf
+        return scores
+
+    @cached_property
+    def _numbers(self) -> Ints:
+        return np.arange(len(self.base), dtype=np.uint8)[:, None]
+
+    def _worst_residual(self, points: Floats, home: Ints) -> Floats:
+        """(n,), each in its home regime."""
+        if len(home) <= _FEW:
+            residual = np.matvec(self.residual.take(home, 0), points.T)
+            return np.asarray(np.maximum.reduce(np.abs(residual), axis=1, initial=0))
+        order, start, worst = np.argsort(home, kind="stable"), 0, np.empty(len(home), np.float32)
+        points = points.take(order, axis=1)
+        for regime, many in enumerate(np.bincount(home).tolist()):
             if many:
                 some = slice(start, start := start + many)
                 residual = self.residual[regime] @ points[:, some]
-                scores[2, order[some]] = np.abs(residual, out=residual).max(axis=0, initial=0)
-        scores[0] = -top
-        scores[1] = np.sqrt(distance[np.minimum(home, count - 1), np.arange(size)])
-        return scores
+                worst[order[some]] = np.abs(residual, out=residual).max(axis=0, initial=0)
+        return worst

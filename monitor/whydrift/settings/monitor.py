@@ -163,5 +163,7 @@ class MonitorSettings(Section):
     @property
     def checked_rules(self) -> tuple[Rule, ...]:
         """`rules` and then `attributes.required`, each once."""
+        if not (self.rules or self.attributes.required):
+            return ()
         rules = [*map(parse_rule, self.rules), *map(required, self.attributes.required)]
         return tuple({rule.text: rule for rule in rules}.values())

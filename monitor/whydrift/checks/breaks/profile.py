@@ -13,6 +13,7 @@ from whydrift.checks.kinds import known_numbers
 from whydrift.data.arrays import Bools, Floats, Ints
 from whydrift.data.batch import Batch, Column
 from whydrift.data.names import match_name
+from whydrift.data.quantiles import quantiles
 from whydrift.data.schema import MOST_CATEGORIES, Schema
 from whydrift.data.table import UNSEEN, Table
 from whydrift.data.traces import traced
@@ -117,7 +118,7 @@ class Profile:
                 tails = known_numbers(settled, schema.numeric[row])
             for place, side in enumerate((tails, np.abs(tails[tails != 0]))):
                 if len(side) >= _FEWEST_FENCED:
-                    fences[2 * place : 2 * place + 2, row] = np.quantile(side, [_TAIL, 1 - _TAIL])
+                    fences[2 * place : 2 * place + 2, row] = quantiles(side, [_TAIL, 1 - _TAIL])
             distinct, repeats = np.unique(values, return_counts=True)
             known.append(np.append(distinct[repeats > 1], np.inf))
         codes = np.array(common, int).reshape(-1, 2).T
