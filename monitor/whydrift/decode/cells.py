@@ -19,6 +19,7 @@ _MISSING = ("NULL", "null", "NaN", "nan", "#N/A", "\\N", "<NA>", "NaT")
 _DOUBTFUL = ("NA", "N/A", "n/a")
 _MISSING_NUMBER = ("None", "na", "-", "–", "—", ".", "?")
 _TRUTHS = {"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"}
+_MOST_SHARED, _LONGEST_SHARED = 50_000, 100
 # As a float, such a code would lose its leading zeros, its plus or its last digits.
 _CODE = re.compile(r"\n(?:0\d+|-?\d{16,}(?:\.0)?|\+\d{7,})\n")
 
@@ -67,6 +68,7 @@ class Cells:
         self._numeric: set[str] = set()
         self._decimals: dict[str, str] = {}
         self._doubtful = set(_DOUBTFUL * usual)
+        self._shared: dict[str, str] = {}
 
     def columns(
         self, table: Mapping[str, Sequence[str]], nested: NestedValues, start: int
@@ -140,7 +142,13 @@ class Cells:
     def _texts(
         self, name: str, cells: Sequence[str], nested: NestedValues, start: int
     ) -> dict[str, Column]:
-        bare = {cell: cell.strip() for cell in set(cells)}
+        distinct = set(cells)
+        stripped = list(map(str.strip, distinct))
+        if len(distinct) < len(cells) / 2 and max(map(len, stripped)) <= _LONGEST_SHARED:
+            # Equal texts become one object from batch to batch, which is looked up faster.
+            self._shared = self._shared if len(self._shared) < _MOST_SHARED else {}
+            stripped = list(map(self._shared.setdefault, stripped, stripped))
+        bare = dict(zip(distinct, stripped, strict=True))
         missing = self._missing
         if name in self._verbatim and self._settings.missing is None:
             missing = missing.difference(_DOUBTFUL)

@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cached_property
+from operator import itemgetter
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -101,9 +102,8 @@ class Profile:
         vocabularies, common = {}, []
         for row, name in enumerate(schema.vocabularies):
             counts = Counter(as_labels(rows.columns.get(name, Column()), len(rows)))
-            ranked = [
-                label for label, _ in counts.most_common(MOST_CATEGORIES) if label is not None
-            ]
+            ranked = sorted(counts, key=counts.__getitem__, reverse=True)[:MOST_CATEGORIES]
+            ranked = [label for label in ranked if label is not None]
             watched = [v for v in ranked[:_MOST_COMMON] if counts[v] >= _COMMON * len(rows)]
             watched += [flag.value for flag in wanted if flag[:2] == ("absent", name)]
             vocabularies[name] = list(dict.fromkeys(watched + ranked))
@@ -120,7 +120,7 @@ class Profile:
                 if len(side) >= _FEWEST_FENCED:
                     fences[2 * place : 2 * place + 2, row] = quantiles(side, [_TAIL, 1 - _TAIL])
             distinct, repeats = np.unique(values, return_counts=True)
-            known.append(np.append(distinct[repeats > 1], np.inf))
+            known.append(distinct[repeats > 1])
         codes = np.array(common, int).reshape(-1, 2).T
         many = [name for name, labels in vocabularies.items() if len(labels) >= _MANY_VALUES]
         watches, coded = (
@@ -147,16 +147,15 @@ class Profile:
             *(Flag(sign, name) for sign in BLAME for name in schema.attributes),
         ]
 
-    @cached_property
-    def _labels(self) -> tuple[np.ndarray, np.ndarray]:
-        signs, attributes, _ = zip(*self.flags, strict=True)
-        return np.array(signs), np.array(attributes, object)
-
     def of_sign(self, *signs: Sign) -> Bools:
-        return np.isin(self._labels[0], signs)
+        return self._among(signs, 0)
 
     def of_attribute(self, *names: str) -> Bools:
-        return np.fromiter(map(set(names).__contains__, self._labels[1]), bool, len(self.flags))
+        return self._among(names, 1)
+
+    def _among(self, wanted: tuple[str, ...], part: int) -> Bools:
+        labels = map(itemgetter(part), self.flags)
+        return np.fromiter(map(set(wanted).__contains__, labels), bool, len(self.flags))
 
     def read(self, rows: Batch, before: int = 0) -> Bools:
         """(flags, n) for the rows after the first `before`. Nothing is blamed in it."""
@@ -170,8 +169,8 @@ class Profile:
         repeats = [_repeats(numbers, codes, lag) for lag in range(1, LOOK_BACK + 1)]
         odd = np.logical_or.reduce(repeats)
         for row in np.flatnonzero(odd.any(axis=1)).tolist():
-            known = self.known[row]
-            odd[row] &= known[np.searchsorted(known[:-1], x[row])] != x[row]
+            some = odd[row].nonzero()[0]
+            odd[row, some] = _unknown(x[row, some], self.known[row])
         return np.vstack(
             [
                 table.faulty,
@@ -199,7 +198,7 @@ class Profile:
         own, there = hashes[LOOK_BACK:], ~np.isnan(hashes[LOOK_BACK:])
         repeats = [own == hashes[LOOK_BACK - lag : -lag] for lag in range(1, LOOK_BACK + 1)]
         odd = np.logical_or.reduce(repeats)
-        odd[odd] = ~np.isin(own[odd], watch.known)
+        odd[odd] = _unknown(own[odd], watch.known)
         missing = ~there & self.schema.due(watch.name, table)
         return np.array([missing, there, watch.unusual(formats[LOOK_BACK:]), odd, repeats[0]])
 
@@ -210,6 +209,13 @@ class Profile:
             formats = traced(column, int(found.sum())).texts
             found[found.copy()] = watch.unusual(np.asarray(formats))
         return found
+
+
+def _unknown(values: Floats, known: Floats) -> Bools:
+    """known: sorted."""
+    if not len(known):
+        return np.ones(len(values), bool)
+    return np.asarray(known.take(known.searchsorted(values), mode="clip") != values)
 
 
 def _repeats(numbers: Floats, codes: Ints, lag: int) -> Bools:
