@@ -41,22 +41,28 @@ class Values:
         return self._converters.setdefault(type(message), convert)
 
     def _record(self, descriptor: Any) -> Convert:
-        fields = {field: (field.name, self._field(field)) for field in descriptor.fields}
-        blank = message_factory.GetMessageClass(descriptor)()
-        defaults = {
-            name: convert(getattr(blank, name))
-            for field, (name, convert) in fields.items()
-            if not field.has_presence
-        }
+        """Asking for each field by its name is twice as fast as the runtime's list of them."""
+        fields = [
+            (field.name, self._field(field), field.has_presence) for field in descriptor.fields
+        ]
+        plain = [name for name, convert, optional in fields if convert is _same and not optional]
+        others = [each for each in fields if each[0] not in plain]
+        # A field may have a method's name.
+        kind = message_factory.GetMessageClass(descriptor)
+        has, listed, extensible = kind.HasField, kind.ListFields, bool(descriptor.extension_ranges)
 
         def record(message: Any) -> dict[str, Any]:
-            found = defaults.copy()
-            for field, value in message.ListFields():
-                try:
-                    name, convert = fields[field]
-                except KeyError:
-                    name, convert = f"[{field.full_name}]", self._field(field)
-                found[name] = value if convert is _same else convert(value)
+            found = {}
+            for name in plain:
+                found[name] = getattr(message, name)
+            for name, convert, optional in others:
+                if not optional or has(message, name):
+                    value = getattr(message, name)
+                    found[name] = value if convert is _same else convert(value)
+            if extensible:
+                for field, value in listed(message):
+                    if field.is_extension:
+                        found[f"[{field.full_name}]"] = self._field(field)(value)
             return found
 
         return record
