@@ -178,20 +178,19 @@ class TimeOrder:
         if counts:
             keys = [self._lanes[p].keys[:count] for p, count in counts.items()]
             lane_of = np.repeat(np.arange(len(keys)), list(counts.values()))
-            if len(keys) > 1:
-                places = np.concatenate([_place_among_equals(each) for each in keys])
-                lane_of = lane_of[np.lexsort((places, np.concatenate(keys)))]
-            lane_of, self.keys = (
-                lane_of[:limit],
-                np.sort(np.concatenate(keys), kind="stable")[:limit],
-            )
+            # Complex numbers sort by one part and then the other, and sorted runs are only merged.
+            ranks = np.empty(len(lane_of), complex)
+            ranks.real = np.concatenate(keys)
+            ranks.imag = np.concatenate([_place_among_equals(each) for each in keys])
+            order = np.argsort(ranks, kind="stable")[:limit]
+            lane_of, self.keys = lane_of[order], ranks.real[order]
             self._timeline.released = voted(self.keys[-VOTERS:]) or self._timeline.released
-            sizes = zip(counts, np.bincount(lane_of, minlength=len(keys)).tolist(), strict=True)
+            taken = np.bincount(lane_of, minlength=len(keys))
+            sizes = zip(counts, taken.tolist(), strict=True)
             batch = concat([piece for p, size in sizes for piece in self._lanes[p].take(size)])
             if len(keys) > 1:
-                rows = np.empty(len(lane_of), np.intp)
-                rows[np.argsort(lane_of, kind="stable")] = np.arange(len(lane_of))
-                batch = batch.take(rows)
+                left = np.subtract(list(counts.values()), taken)
+                batch = batch.take(order - (left.cumsum() - left)[lane_of])
         others = [lane.take_others() for lane in self._lanes.values() if lane.held > len(lane.keys)]
         rejected = tuple(rejection for some, _ in others for rejection in some)
         return replace(batch, rejected=rejected, tombstones=sum(count for _, count in others))
