@@ -21,7 +21,6 @@ from whydrift.settings.monitor import MonitorSettings
 
 # The engine works on columns, so tuples reach it in multiples of the first size, up to the second.
 _BATCH, _LARGEST_BATCH = 50, 2000
-_NEVER = 10**12
 
 Features = Mapping[Hashable, Any]
 
@@ -37,12 +36,11 @@ class RiverDetector(AnomalyDetector):  # type: ignore[misc]
 
     def __init__(self, **settings: Any) -> None:
         self.settings = settings
-        # Nobody would see the exemplars.
-        keys = {**settings, "exemplars": {"every": _NEVER}}
-        checked = validated(MonitorSettings, keys, "RiverDetector", Path())
+        checked = validated(MonitorSettings, settings, "RiverDetector", Path())
         if checked.reference.file:
             raise UsageError("RiverDetector learns through learn_one; leave out reference.file")
         self._monitor = Monitor(checked, load_plugin("detector", checked.change_detector))
+        self._monitor.evaluator.describer.wanted = "none"
         self._waiting: list[Features] = []
         self._seen = 0
 

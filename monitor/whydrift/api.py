@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from jinja2 import Environment, PackageLoader
 from msgspec import UNSET, to_builtins
+from threadpoolctl import threadpool_limits
 
 from whydrift.config.validation import validated
 from whydrift.data.arrays import Floats
@@ -170,10 +171,13 @@ class Result:
 
     @cached_property
     def _gate(self) -> Gate:
-        gate = Gate(self._study.monitor(), self._learned)
-        for start in range(0, len(self._rows), _ROWS_AT_A_TIME):
-            gate.process(self._rows.take(slice(start, start + _ROWS_AT_A_TIME)))
-        gate.end()
+        gate = Gate(monitor := self._study.monitor(), self._learned)
+        monitor.evaluator.describer.wanted = "none"
+        # A window's matrices are small: more BLAS threads only spin.
+        with threadpool_limits(1, "blas"):
+            for start in range(0, len(self._rows), _ROWS_AT_A_TIME):
+                gate.process(self._rows.take(slice(start, start + _ROWS_AT_A_TIME)))
+            gate.end()
         return gate
 
     @cached_property

@@ -66,7 +66,7 @@ def replay_file(
         monitor = Monitor(settings, detector, reference_rows=rows)
         # The summary shows one set of exemplars, and the rest would take most of the time.
         describer = monitor.evaluator.describer
-        describer.farthest_only = not (as_json or report)
+        describer.wanted = "all" if as_json or report else "farthest"
         gate = Gate(monitor, rows) if gated else None
         driven = gate or monitor
         if report:

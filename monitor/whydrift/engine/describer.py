@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import Literal
 
 from msgspec import structs
 
@@ -41,8 +42,8 @@ class Describer:
     jobs: Jobs
     rows: Batch | None = None
     """Those of the latest exemplars."""
-    farthest_only: bool = False
-    """Of the windows, only the one with the greatest `mmd2` is described, and by `farthest`."""
+    wanted: Literal["all", "farthest", "none"] = "all"
+    """farthest: of the windows, only that with the greatest `mmd2`, and by `farthest`."""
     _time: float = -math.inf
     _farthest: tuple[float, Callable[[], list[AnyEvent]]] | None = None
 
@@ -60,6 +61,8 @@ class Describer:
         policy: Policy,
     ) -> list[AnyEvent]:
         """number: of the window. now: the time that paces them."""
+        if self.wanted == "none":
+            return []
         every, skip, self.described.skip = settings.exemplars.every, self.described.skip, False
         if isinstance(every, int) or math.isnan(now):
             due = number % (every if isinstance(every, int) else _UNTIMED_EVERY) == 0
@@ -80,7 +83,7 @@ class Describer:
             policy,
             lambda found: found.event(window.monitor, window.id, reference.id, moment),
         )
-        if not self.farthest_only:
+        if self.wanted == "all":
             return submit()
         self._farthest = distance, submit
         return []
@@ -98,6 +101,8 @@ class Describer:
         policy: Policy,
     ) -> list[AnyEvent]:
         """Its rows against the reference's like ones. others: attributes that are not its doing."""
+        if self.wanted == "none":
+            return []
         finding, windows = incident.finding, self.windows
         sample = joined(
             [*(closed.sample for closed in windows.history.panes), *windows.pane.samples]

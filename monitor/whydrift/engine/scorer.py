@@ -1,6 +1,5 @@
 """The half of a monitor that every replica runs: it checks tuples, and sums them into panes."""
 
-import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
@@ -175,9 +174,10 @@ class Scorer:
 
     def status(self) -> Status:
         reference, rate = self.reference, self._settings.false_alert_rate
-        totals = copy.deepcopy(self.state.totals)
-        totals.responsibility = {}
-        for name, weight in self.state.totals.responsibility.items():
+        own = self.state.totals
+        counts, rejected = own.violation_counts.copy(), own.rejected.copy()
+        totals = replace(own, rejected=rejected, violation_counts=counts, responsibility={})
+        for name, weight in own.responsibility.items():
             add_weights(totals.responsibility, {self._policy.name(name): weight})
         return Status(
             name=self._settings.name,
