@@ -84,7 +84,7 @@ class ItemColumn(Column):
 
     @cached_property
     def _starts(self) -> Ints:
-        return self.counts.cumsum() - self.counts
+        return np.asarray(self.counts.cumsum() - self.counts)
 
     def pick(self, rows: Ints, place: Ints) -> Column:
         """One item of each of these tuples. A place past its last item counts round again."""

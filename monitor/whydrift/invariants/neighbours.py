@@ -162,7 +162,8 @@ class Neighbours:
 
         Only about this `share` of normal tuples are looked at: those far from every centre.
         """
-        scores, bar = np.empty(0), max(bar, NEAR)
+        scores: Floats = np.empty(0)
+        bar = max(bar, NEAR)
         if not len(self.rows):
             return np.empty(0, np.intp), scores
         gate = self.gates[max(100 - round(100 * share), 0)]

@@ -102,8 +102,8 @@ class Profile:
         vocabularies, common = {}, []
         for row, name in enumerate(schema.vocabularies):
             counts = Counter(as_labels(rows.columns.get(name, Column()), len(rows)))
-            ranked = sorted(counts, key=counts.__getitem__, reverse=True)[:MOST_CATEGORIES]
-            ranked = [label for label in ranked if label is not None]
+            commonest = sorted(counts, key=counts.__getitem__, reverse=True)[:MOST_CATEGORIES]
+            ranked = [label for label in commonest if label is not None]
             watched = [v for v in ranked[:_MOST_COMMON] if counts[v] >= _COMMON * len(rows)]
             watched += [flag.value for flag in wanted if flag[:2] == ("absent", name)]
             vocabularies[name] = list(dict.fromkeys(watched + ranked))
