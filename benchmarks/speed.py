@@ -40,7 +40,7 @@ _WIRES = {"json": "JSON", "avro": "Avro", "protobuf": "Protobuf"}
 _RIVER_TUPLES = 60_000
 _ON_KAFKA = ("drain", "storm", "avro", "protobuf", "clients", "latency", "idle")
 _OF_MANY = ("busy", "quiet", "replicas")
-_WITHOUT_KAFKA = ("file", "learning", "one_by_one")
+_WITHOUT_KAFKA = ("file", "learning", "frame", "one_by_one")
 _OF_GROWTH = ("exemplars", "growth", "replay")
 
 

@@ -10,19 +10,21 @@ import time
 import timeit
 import warnings
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from river import anomaly
+from sklearn.ensemble import IsolationForest
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.mixture import GaussianMixture
 
 from benchmarks.speed_loads import flights_in_order, records
 from benchmarks.tables import header, row
 from tests.streams import monitor
-from whydrift import RiverDetector
+from whydrift import RiverDetector, learn
 from whydrift.decode.frames import from_frame
 
 _FILE_ROWS = {"small": 25_000, "large": 100_000}
@@ -30,6 +32,7 @@ _QUARTERS = {"small": 1, "large": 4}
 _TIMES = {"flights": "scheduled_at", "orders": "created_at"}
 _REFERENCE_ROWS = {"small": 2000, "large": 10_000}
 _SCORED = 5000
+_FRAME_ROWS = {"small": 2000, "large": 50_000}
 
 
 def least_cpu(work, repeat=3):
@@ -81,6 +84,26 @@ class Local:
                 theirs = least_cpu(lambda mixture=mixture, points=points: mixture.fit(points))
             ours = least_cpu(lambda rows=rows: monitor(rows).start())
             row(kind, f"{len(rows):,}", f"{theirs:.2f} s", f"{ours:.2f} s", f"{ours / theirs:.1f}")
+
+    def frame(self):
+        """`violations` and `verdict` are made when first asked for, on top of the check."""
+        header("A frame of", "Rows", "Isolation Forest", "`check`", "`violations`", "`verdict`")
+        known = _REFERENCE_ROWS["large"]
+        for kind, size in product(self.loads, self.sizes):
+            tuples = records(kind)[: known + _FRAME_ROWS[size]]
+            table, points = pd.DataFrame(tuples), _scaled(tuples).to_numpy()
+            forest, model = (
+                IsolationForest(random_state=0).fit(points[:known]),
+                learn(table[:known]),
+            )
+            theirs = least_cpu(partial(forest.score_samples, points[known:]))
+            ours, result = (
+                [least_cpu(partial(model.check, table[known:]))],
+                model.check(table[known:]),
+            )
+            ours += [least_cpu(partial(getattr, result, n), 1) for n in ("violations", "verdict")]
+            ratios = (f"{seconds / theirs:.1f}" for seconds in ours)
+            row(kind, f"{len(tuples) - known:,}", f"{1000 * theirs:.0f} ms", *ratios)
 
     def one_by_one(self):
         header("One by one", "Warm-up", "HalfSpaceTrees", "whydrift", "Times HalfSpaceTrees")

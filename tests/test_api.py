@@ -159,6 +159,17 @@ def test_the_detector_scores_as_if_it_learned_every_fifty_tuples(monkeypatch):
     assert len(set(held) - {0}) > 1
 
 
+def test_a_tuple_alone_is_judged_as_it_is_in_a_large_frame():
+    flights = streams.flights()
+    model, later = whydrift.learn(flights[:3000]), flights[3000:3600].copy()
+    later.loc[later.index[::6], "distance"] *= 1.6
+    later.loc[later.index[1::30], "dest"] = "XXX"
+    together = model.check(later).violations.violation[:120]
+    alone = [model.check(later[row : row + 1]).violations.violation.item() for row in range(120)]
+    assert 20 <= np.count_nonzero(together) < 40
+    assert alone == pytest.approx(together.tolist(), abs=1e-5)
+
+
 def test_a_sound_frame_passes_and_has_no_incidents(model):
     result = model.check(pd.DataFrame(parcels(1, 300)))
     result.assert_passes()

@@ -88,6 +88,18 @@ def test_values_are_those_of_protobufs_json_mapping(event, keys):
     assert rows_of(decoded(payloads, **keys)) == rows_of(decoded(records))
 
 
+@pytest.mark.parametrize("choices", [2, 40])
+def test_only_the_fields_that_were_sent_count_however_many_might_be(tmp_path, choices):
+    members = "".join(f"int32 c{n} = {n + 10};" for n in range(choices))
+    fields = f"int32 HasField = 1; optional int32 from = 2; oneof one {{ {members} }}"
+    (file := tmp_path / "wide.proto").write_text(f'syntax = "proto3"; message Wide {{ {fields} }}')
+    wide = proto_class(file, "Wide")
+    records = [{"HasField": 0, "c1": 0}, {"HasField": 3, "from": 0, "c0": 5}]
+    payloads = [wide(**each).SerializeToString() for each in records]
+    keys = {"format": "protobuf", "format_options": {"schema_file": file}}
+    assert rows_of(decoded(payloads, **keys)) == rows_of(decoded(records))
+
+
 def test_a_duration_is_seconds(event, keys):
     spans = [{"seconds": 90, "nanos": 500_000_000}, {"nanos": -250_000_000}, {"seconds": 10**12}]
     batch = decoded([event(took=span).SerializeToString() for span in spans], **keys)

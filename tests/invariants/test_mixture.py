@@ -37,12 +37,14 @@ def test_gaps_and_left_out_numbers_are_marginalised_exactly(seed):
     assert without == pytest.approx([log_density(regimes, t) for t in x.T])
 
 
-def test_the_screen_is_within_its_slack_of_the_exact_scores():
+@pytest.mark.parametrize("at_a_time", [1, 20, 4000])
+def test_the_screen_is_within_its_slack_of_the_exact_scores(at_a_time):
     rng = np.random.default_rng(0)
     x = rng.normal(size=(6, 4000))
     x[5] = np.where(x[0] > 0, x[1] + x[2], x[3])
     regimes = grow(x, np.full(6, 1e-4)).regimes
-    rough, exact = Screen.of(regimes).scores(x), exact_scores(regimes, regimes.fit(x))
+    rough = np.hstack(list(map(Screen.of(regimes).scores, np.hsplit(x, 4000 // at_a_time))))
+    exact = exact_scores(regimes, regimes.fit(x))
     decided = np.isfinite(rough).all(axis=0)
     assert decided.mean() > 0.95
     assert np.abs(rough - exact)[:, decided].max() < SLACK

@@ -150,7 +150,7 @@ class Schema:
             else:
                 numbers[row], faulty[row] = usable_numbers(column, size)
         plain = numbers[: len(self.numeric)]
-        if np.count_nonzero(wild := np.abs(plain) > WILD):
+        if np.count_nonzero(wild := (plain > WILD) | (plain < -WILD)):
             plain[wild], faulty[: len(plain)] = np.nan, faulty[: len(plain)] | wild
         for index, vector in enumerate(self.vectors, len(self.numeric)):
             column = batch.columns.get(vector.name, _ABSENT)

@@ -21,6 +21,8 @@ Convert = Callable[[Any], Any]
 _LONGS = (FieldDescriptor.CPPTYPE_INT64, FieldDescriptor.CPPTYPE_UINT64)
 # Each Any holds a copy of all those inside it.
 _MOST_NESTED_ANYS = 8
+# A message with more fields that may be absent, as in a large oneof, seldom has most of them.
+_FEW_OPTIONAL = 16
 _text: Callable[[bytes], str] = methodcaller("decode", "utf-8", "replace")
 
 
@@ -41,28 +43,29 @@ class Values:
         return self._converters.setdefault(type(message), convert)
 
     def _record(self, descriptor: Any) -> Convert:
-        """Asking for each field by its name is twice as fast as the runtime's list of them."""
-        fields = [
-            (field.name, self._field(field), field.has_presence) for field in descriptor.fields
-        ]
-        plain = [name for name, convert, optional in fields if convert is _same and not optional]
-        others = [each for each in fields if each[0] not in plain]
+        """Asking for fields by name is twice as fast as the runtime's list, if most are there."""
+        fields = {field: (field.name, self._field(field)) for field in descriptor.fields}
+        optional = {field for field in fields if field.has_presence}
+        sparse = len(optional) > _FEW_OPTIONAL or bool(descriptor.extension_ranges)
+        always = [named for field, named in fields.items() if field not in optional]
+        maybe = [named for field, named in fields.items() if field in optional and not sparse]
         # A field may have a method's name.
         kind = message_factory.GetMessageClass(descriptor)
-        has, listed, extensible = kind.HasField, kind.ListFields, bool(descriptor.extension_ranges)
+        has, listed = kind.HasField, kind.ListFields
 
         def record(message: Any) -> dict[str, Any]:
             found = {}
-            for name in plain:
-                found[name] = getattr(message, name)
-            for name, convert, optional in others:
-                if not optional or has(message, name):
+            for name, convert in always:
+                value = getattr(message, name)
+                found[name] = value if convert is _same else convert(value)
+            for name, convert in maybe:
+                if has(message, name):
                     value = getattr(message, name)
                     found[name] = value if convert is _same else convert(value)
-            if extensible:
-                for field, value in listed(message):
-                    if field.is_extension:
-                        found[f"[{field.full_name}]"] = self._field(field)(value)
+            for field, value in listed(message) if sparse else ():
+                name, convert = fields.get(field) or (f"[{field.full_name}]", self._field(field))
+                if name not in found:
+                    found[name] = convert(value)
             return found
 
         return record
