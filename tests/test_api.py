@@ -161,7 +161,7 @@ def test_the_detector_scores_as_if_it_learned_every_fifty_tuples(monkeypatch):
 
 def test_a_tuple_alone_is_judged_as_it_is_in_a_large_frame():
     flights = streams.flights()
-    model, later = whydrift.learn(flights[:3000]), flights[3000:3600].copy()
+    model, later = whydrift.learn(flights[:3000]), flights[3000:3600].astype({"distance": float})
     later.loc[later.index[::6], "distance"] *= 1.6
     later.loc[later.index[1::30], "dest"] = "XXX"
     together = model.check(later).violations.violation[:120]

@@ -57,9 +57,8 @@ class Preparer:
             else:
                 columns[name] = respelt(column, size, words)
         batch = replace(batch, columns=columns)
-        if self._gaps:
-            columns |= gap_columns(batch, self._gaps)
-        return batch
+        gaps = gap_columns(batch, self._gaps)
+        return replace(batch, columns=columns | gaps) if gaps else batch
 
 
 def without_branch(name: str) -> str:
