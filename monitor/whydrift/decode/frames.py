@@ -37,9 +37,9 @@ def _read(frame: Any, nested: NestedValues) -> tuple[dict[str, Column], int]:
                 table
             )
         rows = list(frame) if isinstance(frame, Iterable) else [frame]
-        if not all(isinstance(row, Mapping) for row in rows):
+        if not all(issubclass(kind, Mapping) for kind in set(map(type, rows))):
             raise UsageError("give a pandas or polars DataFrame, or a list of dicts")
-        return nested.of_records(map(dict, rows)), len(rows)
+        return nested.of_records(list(map(dict, rows))), len(rows)
     except Unreadable as why:
         raise UsageError(f"the data can't be read: {why.detail}") from None
 

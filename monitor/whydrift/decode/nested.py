@@ -3,17 +3,26 @@
 import ast
 import json
 import re
-from collections.abc import Iterable
+from itertools import pairwise, repeat
 from typing import Any
 
-from whydrift.data.batch import Column
+import msgspec
+import numpy as np
+
+from whydrift.data.batch import Column, joined_columns
 from whydrift.decode import limits
 from whydrift.decode.columns import column_of
 from whydrift.decode.names import Names
-from whydrift.decode.records import Flattener, columns_of, is_list
+from whydrift.decode.records import Fields, Flattener, columns_of, is_list
+from whydrift.decode.shapes import Shape
+from whydrift.decode.structs import CompiledShape, Sharing
 
 _OBJECTS = re.compile(r"\[\s*(?:(?:null|None)\s*,\s*)*+[{\]]")
 _SCALARS = {float, int, str, bool, type(None)}
+# A shape costs about as much as 200 records. It is learned from the first, and tried on runs.
+_FEWEST_SHAPED, _FIRST, _AT_A_TIME = 400, 100, 500
+# It is given up once this many more runs have failed than not.
+_FAILURES = 4
 
 
 def list_in(text: str) -> Any:
@@ -36,16 +45,56 @@ class NestedValues:
 
     def columns(self, name: str, values: list[Any], start: int = 0) -> dict[str, Column]:
         """start: the number of the first value's row in its file."""
-        flat = set(map(type, values)) <= _SCALARS
-        if flat or not any(isinstance(value, dict) or is_list(value) for value in values):
+        kinds = set(map(type, values))
+        if kinds <= _SCALARS or not any(isinstance(v, dict) or is_list(v) for v in values):
             return {name: column_of(values)}
-        return self.of_records(({} if v is None else {name: v} for v in values), start)
+        if np.ndarray in kinds:
+            values = [list(v) if is_list(v) else v for v in values]
+        return self.of_records([{} if v is None else {name: v} for v in values], start)
 
-    def of_records(self, records: Iterable[dict[Any, Any]], start: int = 0) -> dict[str, Column]:
-        rows = (self.flattener.fields(record) or {} for record in records)
+    def of_records(self, records: list[dict[Any, Any]], start: int = 0) -> dict[str, Column]:
+        """As with messages, the first few show a shape, which the rest then need no Python for."""
+        seen: set[str] = set()
+        if len(records) < _FEWEST_SHAPED:
+            return columns_of(self._fields(records, start, seen))
+        regular = self._names.regular if self._names else seen
+        shape, sharing, reader, credit = Shape(self.flattener, regular), Sharing(), None, _FAILURES
+        parts = []
+        for first, end in pairwise([0, *range(_FIRST, len(records), _AT_A_TIME), len(records)]):
+            some = records[first:end]
+            columns = _of_shape(some, reader, sharing) if reader and credit > 0 else None
+            credit += -1 if columns is None else 1
+            if columns is None:
+                rows = self._fields(some, start + first, seen)
+                columns = columns_of(rows)
+                for record, fields in zip(some, rows, strict=True) if credit > 0 else ():
+                    if fields.keys() <= regular:
+                        shape.learn(record)
+                reader = shape.revised() or reader
+            parts.append((columns, len(some)))
+        return joined_columns(parts)
+
+    def _fields(self, records: list[dict[Any, Any]], start: int, seen: set[str]) -> list[Fields]:
+        """seen: gains their names, unless there are `names` to say which are kept."""
+        rows = [self.flattener.fields(record) or {} for record in records]
         if self._names:
-            return columns_of([self._names.admit(row, n) for n, row in enumerate(rows, start)])
-        every = list(rows)
-        if len(set().union(*every)) > limits.MAX_FIELDS:
+            return [self._names.admit(row, place) for place, row in enumerate(rows, start)]
+        seen.update(*rows)
+        if len(seen) > limits.MAX_FIELDS:
             raise limits.too_many_fields()
-        return columns_of(every)
+        return rows
+
+
+def _of_shape(
+    records: list[dict[Any, Any]], reader: CompiledShape, sharing: Sharing
+) -> dict[str, Column] | None:
+    """None unless all of them have that shape."""
+    try:
+        rows = map(msgspec.convert, records, repeat(reader.unbounded))
+        columns = reader.columns(rows, sharing)
+    except Exception:  # msgspec looks into other libraries' objects, which may raise anything.
+        return None
+    # A subclass of str passes for one, but could not be written into an event.
+    texts = (getattr(column, "items", column).texts for column in columns.values())
+    plain = all(set(map(type, each.tolist())) <= _SCALARS for each in texts if each is not None)
+    return columns if plain else None

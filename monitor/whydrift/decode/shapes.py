@@ -70,7 +70,7 @@ class Shape:
                 self._learn_object(node, key, slot, value, depth)
             elif kind is Kind.OBJECTS:
                 self._learn_objects(node, key, slot, value, depth)
-            elif value == []:
+            elif type(value) is list and not value:
                 names = (name, f"{name}[]")
                 if slot.kind is not Kind.OBJECT and all(self._claim(n, node, key) for n in names):
                     self._set(node, key, slot._replace(empty=True))

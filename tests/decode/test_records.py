@@ -1,0 +1,75 @@
+"""Many Python records are read by their shape, to the same effect as one by one."""
+
+import math
+from datetime import date
+from decimal import Decimal
+from random import Random
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from tests.decode.items import with_all_items
+from tests.decode.paths import slow_messages
+from tests.decode.test_lists import arbitrary_orders
+from tests.messages import settings
+from whydrift.decode import limits
+from whydrift.decode.frames import from_frame
+from whydrift.errors import UsageError
+
+ORDERS = [
+    {"n": n, "town": f"t{n % 7}", "at": {"x": n / 3}, "items": [{"sku": "a", "count": n}] * (n % 3)}
+    for n in range(2000)
+]
+
+
+def one_by_one(monkeypatch, *given):
+    with monkeypatch.context() as patch:
+        patch.setattr("whydrift.decode.nested._FEWEST_SHAPED", math.inf)
+        return with_all_items(from_frame(*given))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_shape_changes_no_value(seed, monkeypatch):
+    records = list(arbitrary_orders(Random(seed), 800))
+    keys = settings(attributes={"ignore": ["items.card"]})
+    expected = one_by_one(monkeypatch, records, keys)
+    monkeypatch.setattr("whydrift.decode.nested._AT_A_TIME", 2)
+    monkeypatch.setattr("whydrift.decode.nested._FAILURES", math.inf)
+    slow = slow_messages(monkeypatch)
+    assert with_all_items(from_frame(records, keys)) == expected
+    assert len(slow) < 700
+
+
+@pytest.mark.parametrize("place", [5, 1500])
+@pytest.mark.parametrize(
+    "odd",
+    [
+        np.str_("new"),
+        np.float32(0.07),
+        np.array([1.5, 2]),
+        Decimal(10**17),
+        date(2024, 1, 31),
+        True,
+    ],
+    ids=repr,
+)
+def test_another_librarys_value_is_read_as_it_would_be_alone(odd, place, monkeypatch):
+    for change in ({"n": odd}, {"town": odd}, {"at": odd}, {"items": [{"sku": odd}]}):
+        records = [*ORDERS[:place], ORDERS[place] | change, *ORDERS[place + 1 :]]
+        found, expected = with_all_items(from_frame(records)), one_by_one(monkeypatch, records)
+        assert repr(found[place]) == repr(expected[place])
+        assert found == expected
+
+
+def test_usual_records_take_no_slow_path_even_as_pandas_reads_them_from_parquet(monkeypatch):
+    expected, slow = one_by_one(monkeypatch, ORDERS), slow_messages(monkeypatch)
+    assert with_all_items(from_frame(ORDERS)) == expected
+    frame = pd.DataFrame([row | {"items": np.array(row["items"], object)} for row in ORDERS])
+    assert with_all_items(from_frame(frame)) == expected
+    assert len(slow) == 3 * 100
+
+
+def test_the_limit_on_fields_counts_all_of_the_records():
+    with pytest.raises(UsageError, match="attributes"):
+        from_frame([{f"key{n}": 1} for n in range(limits.MAX_FIELDS + 1)])
