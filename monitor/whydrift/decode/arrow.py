@@ -20,6 +20,7 @@ Named = tuple[str, Any]
 
 # Python's times end with the years 1 and 9999, and a zone may push one over the edge.
 _FIRST_DAY, _LAST_DAY = np.datetime64("0001-01-03"), np.datetime64("9999-12-29")
+_WITHOUT_RULES = (None, "UTC", "Etc/UTC", "+00:00")
 
 
 def from_arrow(arrays: Iterable[Named], nested: NestedValues, start: int = 0) -> dict[str, Column]:
@@ -30,7 +31,8 @@ def from_arrow(arrays: Iterable[Named], nested: NestedValues, start: int = 0) ->
         if (numbers := _numbers(array)) is not None:
             columns[name] = Column(numbers)
         else:
-            columns |= nested.columns(name, _values(array), start)
+            values = _vectors(array) or _values(array)
+            columns |= nested.columns(name, values, start)
     return columns
 
 
@@ -60,6 +62,14 @@ def _numbers(array: Any) -> Floats | None:
     if types.is_floating(kind):
         return shortest(numbers) if types.is_float32(kind) else numbers
     return None if (np.abs(numbers) >= EXACT_FROM).any() else numbers
+
+
+def _vectors(array: Any) -> list[Floats | None] | None:
+    """None unless it has lists of floats, within the limit."""
+    if not (_is_list(array.type) and types.is_floating(array.type.value_type)):
+        return None
+    fits = (pc.max(pc.list_value_length(array)).as_py() or 0) <= limits.MAX_VECTOR
+    return array.to_numpy(zero_copy_only=False).tolist() if fits else None
 
 
 def _values(array: Any) -> list[Any]:
@@ -98,17 +108,20 @@ def _or_none(array: Any, values: Iterable[Any]) -> list[Any]:
     return [value if valid else None for value, valid in zip(values, sent, strict=True)]
 
 
-def _times(array: Any) -> list[Any]:
+def _times(array: Any) -> list[str | None]:
+    """As Python's `isoformat` spells them. Only a zone with its own rules needs Python for that."""
     moments = array.to_numpy(zero_copy_only=False)
     days = moments.astype("datetime64[D]")
-    far = (days < _FIRST_DAY) | (days > _LAST_DAY)
-    near = pc.if_else(pa.array(far), pa.scalar(None, array.type), array)
     if types.is_date(array.type):
-        values, spelt = near.to_pylist(), np.datetime_as_string(days[far]).tolist()
+        return _or_none(array, np.datetime_as_string(days).tolist())
+    far, zone = (days < _FIRST_DAY) | (days > _LAST_DAY), "+00:00" if array.type.tz else ""
+    near = pc.if_else(pa.array(far), pa.scalar(None, array.type), array)
+    near = near.cast(pa.timestamp("us", array.type.tz), safe=False)
+    if array.type.tz in _WITHOUT_RULES:
+        spelt = np.datetime_as_string(near.to_numpy(zero_copy_only=False)).tolist()
+        texts = [text.removesuffix(".000000") + zone for text in spelt]
     else:
-        values = near.cast(pa.timestamp("us", array.type.tz), safe=False).to_pylist()
-        zone = "+00:00" if array.type.tz else ""
-        spelt = [text + zone for text in np.datetime_as_string(moments[far], "s").tolist()]
-    for row, text in zip(np.flatnonzero(far).tolist(), spelt, strict=True):
-        values[row] = text
-    return list(values)
+        texts = [moment and moment.isoformat() for moment in near.to_pylist()]
+    for row in np.flatnonzero(far).tolist():
+        texts[row] = f"{np.datetime_as_string(moments[row], 's')}{zone}"
+    return _or_none(array, texts)

@@ -16,6 +16,7 @@ from whydrift.data.batch import Column, ItemColumn
 
 _NONE = type(None)
 _NUMBERS = {float, int, _NONE}
+_LISTS = {list, np.ndarray}
 _TRUTHS = {True: "true", False: "false", None: None}
 # So few values are looked through faster without numpy.
 _FEW = 16
@@ -68,28 +69,34 @@ def column_of(values: Sequence[Any]) -> Column:
     if kinds == {bool}:
         return Column(None, _texts(list(map(_TRUTHS.get, values))))
     if not kinds <= {float, int, str, list}:
-        values = list(map(plain, values))
+        values = [value if _is_vector(value) else plain(value) for value in values]
     return _mixed(values)
+
+
+def _is_vector(value: Any) -> bool:
+    return (
+        type(value) is np.ndarray and value.ndim == 1 and value.dtype.kind == "f" and len(value) > 0
+    )
 
 
 def plain(value: Any) -> Any:
     """A value of any library as a number, a text, a list or None."""
     if value is None or type(value) in (float, int, str):
         return value
+    if isinstance(value, date | time):
+        return value.isoformat()
+    if isinstance(value, Decimal):
+        return int(value) if value.as_tuple().exponent == 0 else _float(value)
     if isinstance(value, bool | np.bool_):
         return _TRUTHS[bool(value)]
     if isinstance(value, np.datetime64 | np.timedelta64):
         return plain(value.astype(f"{value.dtype.kind}8[us]").item())
     if isinstance(value, numbers.Integral):
         return int(value)
-    if isinstance(value, Decimal) and value.as_tuple().exponent == 0:
-        return int(value)
     if isinstance(value, np.float32 | np.float16):
         return float(str(value))
-    if isinstance(value, numbers.Real | Decimal):
+    if isinstance(value, numbers.Real):
         return _float(value)
-    if isinstance(value, date | time):
-        return value.isoformat()
     if isinstance(value, timedelta):
         return value.total_seconds()
     if isinstance(value, bytes | bytearray):
@@ -122,8 +129,12 @@ def _mixed(values: Sequence[Any]) -> Column:
     exact = _exact(figures) if figures.count(None) < size else Column()
     digits = [None] * size if exact.texts is None else exact.texts.tolist()
     texts = [v if type(v) is str else other for v, other in zip(values, digits, strict=True)]
-    lists = {row: value for row, value in enumerate(values) if type(value) is list}
-    numeric = {row: v for row, v in lists.items() if v and set(map(type, v)) <= _NUMBERS}
+    lists = {row: value for row, value in enumerate(values) if type(value) in _LISTS}
+    numeric = {
+        row: v
+        for row, v in lists.items()
+        if type(v) is np.ndarray or (v and set(map(type, v)) <= _NUMBERS)
+    }
     vectors = None
     if numeric:
         width, count = Counter(map(len, numeric.values())).most_common(1)[0]
@@ -139,8 +150,7 @@ def _mixed(values: Sequence[Any]) -> Column:
     return Column(exact.numbers, _texts(texts) if texts.count(None) < size else None, vectors)
 
 
-def _json(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False, default=plain, skipkeys=True)
+_json = json.JSONEncoder(ensure_ascii=False, default=plain, skipkeys=True).encode
 
 
 def _texts(values: Sequence[str | None]) -> Texts:
@@ -154,9 +164,10 @@ def _floats(values: Sequence[Any]) -> Floats:
         return np.fromiter(map(_float, values), float, len(values))
 
 
-def _singles(lists: list[list[Any]]) -> Floats:
+def _singles(lists: list[Any]) -> Floats:
+    arrays = [items if type(items) is np.ndarray else _floats(items) for items in lists]
     with np.errstate(over="ignore"):
-        return np.stack([_floats(items) for items in lists], dtype=np.float32)
+        return np.array(arrays, np.float32)
 
 
 def _float(number: Any) -> float:

@@ -1,4 +1,4 @@
-"""Many Python records are read by their shape, to the same effect as one by one."""
+"""Frames and Python records are read in bulk, to the same effect as value by value."""
 
 import math
 from datetime import date
@@ -7,6 +7,7 @@ from random import Random
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from tests.decode.items import with_all_items
@@ -73,3 +74,21 @@ def test_usual_records_take_no_slow_path_even_as_pandas_reads_them_from_parquet(
 def test_the_limit_on_fields_counts_all_of_the_records():
     with pytest.raises(UsageError, match="attributes"):
         from_frame([{f"key{n}": 1} for n in range(limits.MAX_FIELDS + 1)])
+
+
+@pytest.mark.parametrize("zone", [None, "UTC", "Europe/Berlin"])
+@pytest.mark.parametrize("unit", ["s", "ms", "us"])
+def test_a_column_of_times_is_read_as_its_datetimes_would_be(unit, zone):
+    counts = np.random.default_rng(0).integers(-(10**9), 4 * 10**9, 100).tolist()
+    times = pa.array([None, 0, 10**6, *counts], pa.timestamp(unit, zone))
+    table = pa.table({"at": times, "on": times.cast(pa.date32())})
+    assert with_all_items(from_frame(table)) == with_all_items(from_frame(table.to_pylist()))
+
+
+def test_vectors_are_the_same_as_lists_as_arrays_and_in_arrow():
+    lists = [[0.07, 2.0], None, [1e300, None], [1.0, 2.0, 3.0], [], [None, None], [4.0, 5.0]]
+    expected = with_all_items(from_frame([{"v": each} for each in lists]))
+    assert expected[0] == {"v": "[0.07000000029802322, 2.0]"}
+    table = pa.table({"v": lists})
+    assert with_all_items(from_frame(table)) == expected
+    assert with_all_items(from_frame(table.to_pandas())) == expected
