@@ -73,17 +73,20 @@ class Bench:
         self._filled, self._drained = {}, {}
 
     def backlog(self, load):
-        """Its topic, and how many messages that has."""
+        """Its topic, and how many messages that has. Its warm-up is in TOPIC.day."""
         if load not in self._filled:
             slow = load.kind in ("storm", "orders") or load.wire != "json"
             count, topic = self.tuples // _SIZES[load.size] // (4 if slow else 1), "-".join(load)
-            self._filled[load] = topic, fill(self.broker, topic, load.kind, count, wire=load.wire)
+            fill(self.broker, topic, load.kind, count, wire=load.wire, day=f"{topic}.day")
+            self._filled[load] = topic, count
         return self._filled[load]
 
     @contextmanager
-    def daemon(self, topic, client="confluent", **monitor):
+    def daemon(self, topic, client="confluent", checkpoint=None, **monitor):
         """Default settings, but that it starts at the beginning of the topic."""
         name = uuid.uuid4().hex[:8]
+        if checkpoint:
+            speed_many.hand_over(checkpoint, self.broker.folder / name, name, topic)
         kafka = {"bootstrap_servers": self.broker.address, "client": client, "start": "earliest"}
         monitors = [{"topic": topic, "name": name} | monitor]
         with running({"kafka": kafka, "monitors": monitors}, self.broker.folder / name) as daemon:
@@ -97,30 +100,36 @@ class Bench:
         return Drain(*map(float, subprocess.check_output(command).split()))
 
     def ours(self, client, load):
-        """The whole process from its start; the same once it has warmed up; its share of alerts."""
+        """With a start-up and a warm-up; the backlog alone; and its share of alerts.
+
+        The warm-up is another process's, since a daemon decodes far ahead of what it has checked.
+        """
         if (key := (client, load)) in self._drained:
             return self._drained[key]
-        topic, total = self.backlog(load)
+        topic, count = self.backlog(load)
         keys = format_keys(load.wire, load.kind, self.broker.folder)
-        began, marks = time.monotonic(), []
-        with self.daemon(topic, client, **keys) as daemon:
-            while not marks or marks[-1][0] < total:
-                # A scrape costs the daemon time too, so there are few between the two ends.
-                middle = marks and 2 * WARMUP < marks[-1][0] < 0.9 * total
-                time.sleep(0.5 if middle else 0.1)
-                done = daemon.metric("whydrift_tuples_total") or 0
-                marks.append((done, cpu_seconds(daemon), time.monotonic() - began))
+        checkpoint, warmup = speed_many.train(self.broker, f"{topic}.day", **keys)
+        with self.daemon(topic, client, checkpoint, **keys) as daemon:
+            # That line comes just before it connects.
+            daemon.logged("page at")
+            cpu, began, done = cpu_seconds(daemon), time.monotonic(), 0
+            while done < count:
+                # A scrape costs the daemon time too, so there are few before the end.
+                time.sleep(0.5 if count - done > self.tuples // 10 else 0.1)
+                done = daemon.metric("whydrift_tuples_total") - WARMUP
                 assert daemon.process.poll() is None, daemon.log
-            peak = peak_megabytes(daemon.process.pid)
-            alerts = daemon.metric("whydrift_nonconforming_tuples_total") / (total - WARMUP)
-        warm = next(mark for mark in marks if mark[0] > 2 * WARMUP)
-        whole, steady = Drain(*marks[-1], peak), Drain(*np.subtract(marks[-1], warm), peak)
-        return self._drained.setdefault(key, (whole, steady, alerts))
+            cpu, wall = cpu_seconds(daemon) - cpu, time.monotonic() - began
+            peak = max(peak_megabytes(daemon.process.pid), warmup.megabytes)
+            alerts = daemon.metric("whydrift_nonconforming_tuples_total") / count
+        whole = Drain(WARMUP + count, warmup.cpu + cpu, warmup.wall + wall, peak)
+        return self._drained.setdefault(key, (whole, Drain(count, cpu, wall, peak), alerts))
 
     def _against_floors(self, wires, kinds):
+        """The floor runs before and after, since a machine's own speed may change meanwhile."""
         header("Backlog", "Tuples", "The floor", "whydrift", "Of the floor", "Peak MB")
         for load in (Load(kind, size, wire) for wire in wires for kind, size in self._rows(kinds)):
-            floor, ours = self.rival("floor", "confluent", load), self.ours("confluent", load)[1]
+            before, ours = self.rival("floor", "confluent", load), self.ours("confluent", load)[1]
+            floor = Drain(*np.add(before, self.rival("floor", "confluent", load)))
             row(
                 f"{load.kind}, {_WIRES[load.wire]}",
                 f"{self.backlog(load)[1]:,}",

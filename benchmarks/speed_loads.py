@@ -89,13 +89,19 @@ def flights_in_order(quarters):
     return pd.concat(table.assign(scheduled_at=t.dt.strftime("%Y-%m-%dT%H:%M:%S")) for t in later)
 
 
-def fill(broker, topic, kind, count, partitions=4, wire="json"):
-    """A slow day, which completes the default warm-up, and then `count` tuples of a busy topic."""
-    broker.create_topic(topic, partitions)
+def fill(broker, topic, kind, count, partitions=4, wire="json", day=None):
+    """A slow day, which completes the default warm-up, and then `count` tuples of a busy topic.
+
+    day: another topic, for the slow day. Returns how many tuples there are in all.
+    """
+    for name in filter(None, (topic, day)):
+        broker.create_topic(name, partitions)
     busy = time.time() - count / PER_SECOND - 60
-    times = np.r_[np.linspace(busy - 90_000, busy, WARMUP), busy + np.arange(count) / PER_SECOND]
     messages = payloads(kind, wire)
     steady = payloads("numbers") if kind == "storm" else messages
-    stream = [*steady[-WARMUP:], *islice(cycle(messages), count)]
-    broker.produce(topic, stream, partitions=cycle(range(partitions)), times=times)
+    for name, stream, times in (
+        (day or topic, steady[-WARMUP:], np.linspace(busy - 90_000, busy, WARMUP)),
+        (topic, islice(cycle(messages), count), busy + np.arange(count) / PER_SECOND),
+    ):
+        broker.produce(name, stream, partitions=cycle(range(partitions)), times=times)
     return WARMUP + count

@@ -31,7 +31,7 @@ _FILE_ROWS = {"small": 25_000, "large": 100_000}
 _QUARTERS = {"small": 1, "large": 4}
 _TIMES = {"flights": "scheduled_at", "orders": "created_at"}
 _REFERENCE_ROWS = {"small": 2000, "large": 10_000}
-_SCORED = 5000
+_SCORED, _RUN = 5000, 500
 _FRAME_ROWS = {"small": 2000, "large": 50_000}
 
 
@@ -110,8 +110,12 @@ class Local:
         for kind, size in product(self.loads, self.sizes):
             warmup = _REFERENCE_ROWS[size]
             tuples = records(kind)[: warmup + 1000 + _SCORED]
-            theirs = _each(anomaly.HalfSpaceTrees(seed=0), _scaled(tuples).to_dict("records"))
-            ours = _each(RiverDetector(reference={"warmup": warmup}), tuples)
+            runs = zip(
+                _runs(anomaly.HalfSpaceTrees(seed=0), _scaled(tuples).to_dict("records")),
+                _runs(RiverDetector(reference={"warmup": warmup}), tuples),
+                strict=True,
+            )
+            theirs, ours = np.sum(list(runs), axis=0) / _SCORED
             costs = (f"{1e6 * seconds:.0f} µs" for seconds in (theirs, ours))
             row(kind, f"{warmup:,}", *costs, f"{ours / theirs:.1f}")
 
@@ -141,12 +145,13 @@ def _scaled(tuples):
     return ((table - table.min()) / (table.max() - table.min())).fillna(0)
 
 
-def _each(detector, tuples):
-    """The CPU seconds to score and then learn each of the last tuples."""
+def _runs(detector, tuples):
+    """The CPU seconds to score and then learn the last tuples, run by run, so rivals alternate."""
     for x in tuples[:-_SCORED]:
         detector.learn_one(x)
-    began = time.process_time()
-    for x in tuples[-_SCORED:]:
-        detector.score_one(x)
-        detector.learn_one(x)
-    return (time.process_time() - began) / _SCORED
+    for start in range(len(tuples) - _SCORED, len(tuples), _RUN):
+        began = time.process_time()
+        for x in tuples[start : start + _RUN]:
+            detector.score_one(x)
+            detector.learn_one(x)
+        yield time.process_time() - began

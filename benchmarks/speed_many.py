@@ -74,22 +74,33 @@ def drain(daemons, total, warm=0):
     return Cost(end.cpu, end.wall - began, peak), each
 
 
+def train(broker, day, **keys):
+    """The checkpoint of a monitor that has read a topic with a slow day, and what that cost."""
+    monitor, began = {"topic": day, "name": fresh("m"), **keys}, time.monotonic()
+    with running(config(broker, [monitor]), broker.folder / monitor["name"]) as daemon:
+        daemon.wait_tuples(WARMUP)
+        daemon.wait(lambda: daemon.metric("whydrift_reference_progress_ratio") == 1)
+        cost = cost_so_far(daemon)
+        assert daemon.stop() == 0
+    with closing(Store(daemon.folder / "whydrift-state" / monitor["name"])) as store:
+        return store.load(), cost._replace(wall=cost.wall - began)
+
+
+def hand_over(checkpoint, folder, name, topic):
+    """A daemon in that folder will go on from the checkpoint, but with this topic."""
+    with closing(Store(folder / "whydrift-state" / name)) as store:
+        store.save(replace(checkpoint, position=Position(topic)))
+
+
 def trained_topics(broker, stem, folder):
     """Empty topics, each with a copy of the state of a monitor that has had a day of flights."""
-    teacher = fresh("day")
-    total = fill(broker, teacher, "flights", 0)
-    with running(config(broker, [{"topic": teacher}]), broker.folder / teacher) as daemon:
-        daemon.wait_tuples(total)
-        daemon.wait(lambda: daemon.metric("whydrift_reference_progress_ratio") == 1)
-        assert daemon.stop() == 0
-    with closing(Store(daemon.folder / "whydrift-state" / teacher)) as store:
-        checkpoint = store.load()
+    fill(broker, day := fresh("day"), "flights", 0)
+    checkpoint, _ = train(broker, day)
     topics = [f"{stem}.{number}" for number in range(QUIET_TOPICS)]
     for made in broker.admin.create_topics([NewTopic(topic, 3) for topic in topics]).values():
         made.result()
     for topic in topics:
-        with closing(Store(folder / "whydrift-state" / topic)) as store:
-            store.save(replace(checkpoint, position=Position(topic)))
+        hand_over(checkpoint, folder, topic, topic)
     return topics
 
 
