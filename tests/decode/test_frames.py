@@ -3,7 +3,9 @@
 import math
 from datetime import date
 from decimal import Decimal
+from enum import Enum
 from random import Random
+from types import MappingProxyType
 
 import numpy as np
 import pandas as pd
@@ -61,6 +63,36 @@ def test_another_librarys_value_is_read_as_it_would_be_alone(odd, place, monkeyp
         found, expected = with_all_items(from_frame(records)), one_by_one(monkeypatch, records)
         assert repr(found[place]) == repr(expected[place])
         assert found == expected
+
+
+Size = Enum("Size", {"SMALL": "t1"}, type=str)
+
+
+@pytest.mark.parametrize(
+    ("usual", "odd"),
+    [
+        (10**17, Decimal(10**17 + 1)),
+        (["a"], {"a"}),
+        ([1, 2], frozenset([1, 2])),
+        ([1.5, 2], [Decimal("1.5"), Decimal(2)]),
+        ({}, np.float64(3)),
+        ({"x": 1}, MappingProxyType({"x": 1})),
+        ("t1", Size.SMALL),
+    ],
+    ids=repr,
+)
+def test_a_value_that_json_lacks_is_read_alike_in_the_first_rows_and_the_last(
+    usual, odd, monkeypatch
+):
+    for values in ([odd] * 700, [usual] * 699 + [odd]):
+        records = [{"v": value, "items": [{"w": value}]} for value in values]
+        assert with_all_items(from_frame(records)) == one_by_one(monkeypatch, records)
+
+
+def test_long_decimal_ids_in_a_list_keep_their_digits():
+    ids = [10**17 + n for n in range(700)]
+    table = pa.table({"items": [[{"id": Decimal(each)}] for each in ids]})
+    assert from_frame(table).columns["items[].id"].texts.tolist() == list(map(str, ids))
 
 
 def test_usual_records_take_no_slow_path_even_as_pandas_reads_them_from_parquet(monkeypatch):

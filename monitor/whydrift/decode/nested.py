@@ -1,6 +1,7 @@
 """A table's column whose cells hold objects or lists, as the columns that a message would give."""
 
 import ast
+import gc
 import json
 import re
 from itertools import pairwise, repeat
@@ -19,6 +20,7 @@ from whydrift.decode.structs import CompiledShape, Sharing
 
 _OBJECTS = re.compile(r"\[\s*(?:(?:null|None)\s*,\s*)*+[{\]]")
 _SCALARS = {float, int, str, bool, type(None)}
+_OF_JSON = {*_SCALARS, dict, list, tuple}
 # A shape costs about as much as 200 records. It is learned from the first, and tried on runs.
 _FEWEST_SHAPED, _FIRST, _AT_A_TIME = 400, 100, 500
 # It is given up once this many more runs have failed than not.
@@ -88,13 +90,14 @@ class NestedValues:
 def _of_shape(
     records: list[dict[Any, Any]], reader: CompiledShape, sharing: Sharing
 ) -> dict[str, Column] | None:
-    """None unless all of them have that shape."""
+    """None unless all of them have that shape, and hold only what JSON can."""
     try:
         rows = map(msgspec.convert, records, repeat(reader.unbounded))
         columns = reader.columns(rows, sharing)
     except Exception:  # msgspec looks into other libraries' objects, which may raise anything.
         return None
-    # A subclass of str passes for one, but could not be written into an event.
-    texts = (getattr(column, "items", column).texts for column in columns.values())
-    plain = all(set(map(type, each.tolist())) <= _SCALARS for each in texts if each is not None)
-    return columns if plain else None
+    # msgspec takes a Decimal for a float, and a set for a list. What fits a shape has no cycles.
+    values: list[Any] = records
+    while values and set(map(type, values)) <= _OF_JSON:
+        values = gc.get_referents(*values)
+    return None if values else columns
