@@ -5,6 +5,9 @@ import pickle
 import re
 import subprocess
 import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -13,10 +16,12 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from sklearn.metrics import roc_auc_score
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import whydrift
 from tests import streams, topics
 from tests.web.fixtures import MARKUP, parcels, write_csv
+from whydrift.gate.run import Gate
 
 REFERENCE = parcels(0, 2000)
 TEST = parcels(1, 300) + parcels(2, 100, broken=True)
@@ -168,6 +173,19 @@ def test_a_tuple_alone_is_judged_as_it_is_in_a_large_frame():
     alone = [model.check(later[row : row + 1]).violations.violation.item() for row in range(120)]
     assert 20 <= np.count_nonzero(together) < 40
     assert alone == pytest.approx(together.tolist(), abs=1e-5)
+
+
+def test_verdicts_that_overlap_leave_the_programs_blas_threads_as_they_were(model, monkeypatch):
+    first, second, ending = model.check(TEST), model.check(TEST), threading.Event()
+    monkeypatch.setattr(Gate, "end", lambda _: ending.set() or time.sleep(1))
+    # Before Python 3.12, a cached property has a lock of its own.
+    judge = whydrift.Result._gate.func
+    with threadpool_limits(2, "blas"), ThreadPoolExecutor() as pool:
+        before, judged = threadpool_info(), pool.submit(judge, first)
+        assert ending.wait(60)
+        judge(second)
+        judged.result()
+        assert threadpool_info() == before
 
 
 def test_a_sound_frame_passes_and_has_no_incidents(model):

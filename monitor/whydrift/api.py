@@ -1,6 +1,7 @@
 """whydrift on data frames: learn from one, check another, and get frames back."""
 
 import importlib
+import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -34,6 +35,8 @@ Frame = Any
 
 # Each alert is an event, so a large frame is given to a monitor in parts.
 _ROWS_AT_A_TIME = 10_000
+# The limit is the whole process's, so a second thread would take it for the setting to restore.
+_BLAS_LIMITED = threading.Lock()
 _ALERT_FIELDS = ("violation", "p_value", "invariant", "kind")
 _EXEMPLAR_FIELDS = ("side", "reference_share", "current_share", "distinguishing")
 _INCIDENT_FIELDS = ("severity", "kind", "attribute", "where", "onset", "ended", "summary", "impact")
@@ -174,7 +177,7 @@ class Result:
         gate = Gate(monitor := self._study.monitor(), self._learned)
         monitor.evaluator.describer.wanted = "none"
         # A window's matrices are small: more BLAS threads only spin.
-        with threadpool_limits(1, "blas"):
+        with _BLAS_LIMITED, threadpool_limits(1, "blas"):
             for start in range(0, len(self._rows), _ROWS_AT_A_TIME):
                 gate.process(self._rows.take(slice(start, start + _ROWS_AT_A_TIME)))
             gate.end()
