@@ -89,6 +89,11 @@ def test_a_value_that_json_lacks_is_read_alike_in_the_first_rows_and_the_last(
         assert with_all_items(from_frame(records)) == one_by_one(monkeypatch, records)
 
 
+def test_a_set_is_spelt_the_same_in_every_process():
+    texts = from_frame([{"tags": set("whydrift")}]).columns["tags"].texts
+    assert texts.tolist() == ["{'d', 'f', 'h', 'i', 'r', 't', 'w', 'y'}"]
+
+
 def test_long_decimal_ids_in_a_list_keep_their_digits():
     ids = [10**17 + n for n in range(700)]
     table = pa.table({"items": [[{"id": Decimal(each)}] for each in ids]})

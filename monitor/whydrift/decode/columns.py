@@ -106,6 +106,9 @@ def plain(value: Any) -> Any:
     if isinstance(value, list | tuple):
         scalars = (np.integer, np.floating, Decimal)
         return [_float(item) if isinstance(item, scalars) else item for item in value]
+    if isinstance(value, set | frozenset) and value:
+        # The order of a set of texts differs from one process to the next.
+        return f"{{{', '.join(sorted(map(repr, value)))}}}"
     return _json(value) if isinstance(value, dict) else str(value)
 
 
