@@ -5,9 +5,6 @@ import pickle
 import re
 import subprocess
 import sys
-import threading
-import time
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -16,12 +13,10 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from sklearn.metrics import roc_auc_score
-from threadpoolctl import threadpool_info, threadpool_limits
 
 import whydrift
 from tests import streams, topics
 from tests.web.fixtures import MARKUP, parcels, write_csv
-from whydrift.gate.run import Gate
 
 REFERENCE = parcels(0, 2000)
 TEST = parcels(1, 300) + parcels(2, 100, broken=True)
@@ -175,17 +170,30 @@ def test_a_tuple_alone_is_judged_as_it_is_in_a_large_frame():
     assert alone == pytest.approx(together.tolist(), abs=1e-5)
 
 
-def test_verdicts_that_overlap_leave_the_programs_blas_threads_as_they_were(model, monkeypatch):
-    first, second, ending = model.check(TEST), model.check(TEST), threading.Event()
-    monkeypatch.setattr(Gate, "end", lambda _: ending.set() or time.sleep(1))
-    # Before Python 3.12, a cached property has a lock of its own.
-    judge = whydrift.Result._gate.func
-    with threadpool_limits(2, "blas"), ThreadPoolExecutor() as pool:
-        before, judged = threadpool_info(), pool.submit(judge, first)
-        assert ending.wait(60)
-        judge(second)
-        judged.result()
-        assert threadpool_info() == before
+OVERLAPPING_VERDICTS = """
+import threading, time, whydrift
+from concurrent.futures import ThreadPoolExecutor
+from threadpoolctl import threadpool_info
+from whydrift.gate.run import Gate
+
+rows = [{"a": n % 97, "b": n % 89} for n in range(500)]
+model = whydrift.learn(rows)
+assert model.check(rows).passed
+before, ending = threadpool_info(), threading.Event()
+# Before Python 3.12, a cached property has a lock of its own.
+judge = whydrift.Result._gate.func
+Gate.end = lambda _: ending.set() or time.sleep(1)
+first = ThreadPoolExecutor().submit(judge, model.check(rows))
+assert ending.wait(60)
+Gate.end = lambda _: first.result()
+judge(model.check(rows))
+assert threadpool_info() == before
+"""
+
+
+def test_verdicts_that_overlap_leave_the_programs_blas_threads_as_they_were(monkeypatch):
+    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "2")
+    assert subprocess.run([sys.executable, "-c", OVERLAPPING_VERDICTS], check=False).returncode == 0
 
 
 def test_a_sound_frame_passes_and_has_no_incidents(model):
