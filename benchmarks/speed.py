@@ -207,6 +207,7 @@ class Bench:
             refit.join()
             daemon.wait_tuples(WARMUP + sent)
             time.sleep(1)
+            alerts = daemon.metric("whydrift_nonconforming_tuples_total")
         events = list(self._stamped("live.alerts"))
         told_at = {event.get("action", event["type"]): at for at, event in events}
         assert "exemplars" in told_at
@@ -215,6 +216,7 @@ class Bench:
             for at, e in events
             if e["type"] == "tuple"
         ]
+        assert len(sent_at) == alerts
         written, came = np.array([(at, time.astype(int)) for at, time in sent_at]).T
         pace = f"At {round(sent / seconds, -2):,.0f} tuples a second"
         header(pace, "Alerts", "Median", "99%", "Slowest", "99%, times the median")
