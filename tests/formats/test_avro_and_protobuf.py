@@ -87,6 +87,25 @@ def test_avro_and_protobuf_give_the_lists_ids_and_floats_that_json_does(tmp_path
         assert with_all_items(batch) == [expected]
 
 
+def test_protobufs_vectors_of_any_length_are_those_of_json(tmp_path):
+    (file := tmp_path / "a.proto").write_text(
+        'syntax = "proto3"; message Doc { repeated float a = 1; repeated double b = 2; }'
+    )
+    lists = [[0.07, 1e-30, 3e38], [0.1, 0.2, 0.3], [0.19], []] * 20
+    docs = [{"a": each, "b": each} for each in lists]
+    payloads = [proto_class(file, "Doc")(**doc).SerializeToString() for doc in docs]
+    batch = decoded(payloads, 40, format="protobuf", format_options={"schema_file": file})
+    assert batch.columns["a"].vectors.shape == (80, 3)
+    assert rows_of(batch) == rows_of(decoded(docs, 40))
+
+
+def test_avros_uuid_is_the_same_in_capitals(tmp_path):
+    schema = avro_record("Doc", id={"type": "string", "logicalType": "uuid"})
+    usual = "1b9d6bcd-bbfd-4b2d-9b5d-ab8dfbbd4bed"
+    payloads = [bare_avro(schema, {"id": each}) for each in (usual, usual.upper())]
+    assert rows_of(decoded(payloads, **avro_file(tmp_path, schema))) == [{"id": usual}] * 2
+
+
 def test_avro_with_the_wrong_schema_or_a_header_is_rejected_and_not_garbage(tmp_path):
     schema = avro_record("Two", x="double", y="double")
     body = bare_avro(schema, {"x": 0.1, "y": 0.2})

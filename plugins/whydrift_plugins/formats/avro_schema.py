@@ -4,6 +4,7 @@ Registries accept defaults, names and logical types that fastavro refuses, and n
 byte. So fastavro gets only the layout, and a function wherever a value needs converting.
 """
 
+import re
 import struct
 from collections.abc import Callable
 from functools import partial
@@ -21,6 +22,7 @@ Convert = Callable[[Any], Any]
 _PRIMITIVES = ("null", "boolean", "int", "long", "float", "double", "bytes", "string")
 _OURS = "whydrift"
 _DAYS_A_MONTH = 30
+_USUAL_UUID = re.compile("[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
 def _converted(value: Any, schema: Any, _: Any) -> Any:
@@ -109,6 +111,8 @@ def _converter(schema: dict[str, Any]) -> Convert | None:
     if (kind, logical, schema.get("size")) == ("fixed", "duration", 12):
         return _duration
     if kind in ("int", "long", "string") and (read := LOGICAL_READERS.get(f"{kind}-{logical}")):
+        if logical == "uuid":
+            return lambda text: text if _USUAL_UUID.fullmatch(text) else _or_text(read, text)
         return partial(_or_text, read)
     return plain if kind in ("bytes", "fixed") else None
 

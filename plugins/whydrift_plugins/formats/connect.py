@@ -2,6 +2,7 @@
 
 from base64 import b64decode
 from datetime import date, timedelta
+from functools import lru_cache
 from typing import Any
 
 DECIMAL = "org.apache.kafka.connect.data.Decimal"
@@ -31,6 +32,7 @@ def decimal_of(unscaled: bytes, scale: int) -> int | float | str:
     return number
 
 
+@lru_cache(4096)
 def date_of(days: int) -> str:
     """ISO 8601, or the digits of a number that no calendar has.
 

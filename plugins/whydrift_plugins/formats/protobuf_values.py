@@ -6,7 +6,7 @@ Values are as in Protobuf's JSON mapping, but for durations and decimals, which 
 from base64 import b64encode
 from collections.abc import Callable
 from contextlib import suppress
-from operator import methodcaller
+from operator import itemgetter, methodcaller
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,7 @@ _MOST_NESTED_ANYS = 8
 # A message with more fields that may be absent, as in a large oneof, seldom has most of them.
 _FEW_OPTIONAL = 16
 _text: Callable[[bytes], str] = methodcaller("decode", "utf-8", "replace")
+_copied: Convert = itemgetter(slice(None))
 
 
 class Values:
@@ -77,7 +78,9 @@ class Values:
         item = self._single(field)
         # Runtimes differ in how else they tell a repeated field.
         if not field.has_presence and (field.message_type or field.default_value == []):
-            return lambda items: list(map(item, items))
+            # The floats of a vector stay single, so they need no shorter decimals.
+            as_they_are = item is _same or field.type == field.TYPE_FLOAT
+            return _copied if as_they_are else lambda items: list(map(item, items))
         return item
 
     def _single(self, field: Any) -> Convert:
