@@ -70,7 +70,7 @@ class Bench:
 
     def __init__(self, broker, tuples, loads=LOADS, sizes=tuple(_SIZES)):
         self.broker, self.tuples, self.loads, self.sizes = broker, tuples, loads, sizes
-        self._filled, self._drained = {}, {}
+        self._filled, self._drained, self._floors = {}, {}, {}
 
     def backlog(self, load):
         """Its topic, and how many messages that has. Its warm-up is in TOPIC.day."""
@@ -124,12 +124,18 @@ class Bench:
         whole = Drain(WARMUP + count, warmup.cpu + cpu, warmup.wall + wall, peak)
         return self._drained.setdefault(key, (whole, Drain(count, cpu, wall, peak), alerts))
 
+    def floor(self, client, load):
+        """It runs before and after whydrift, since a machine's own speed may change meanwhile."""
+        if (key := (client, load)) not in self._floors:
+            before = self.rival("floor", client, load)
+            self.ours(client, load)
+            self._floors[key] = Drain(*np.mean([before, self.rival("floor", client, load)], axis=0))
+        return self._floors[key]
+
     def _against_floors(self, wires, kinds):
-        """The floor runs before and after, since a machine's own speed may change meanwhile."""
         header("Backlog", "Tuples", "The floor", "whydrift", "Of the floor", "Peak MB")
         for load in (Load(kind, size, wire) for wire in wires for kind, size in self._rows(kinds)):
-            before, ours = self.rival("floor", "confluent", load), self.ours("confluent", load)[1]
-            floor = Drain(*np.add(before, self.rival("floor", "confluent", load)))
+            floor, ours = self.floor("confluent", load), self.ours("confluent", load)[1]
             row(
                 f"{load.kind}, {_WIRES[load.wire]}",
                 f"{self.backlog(load)[1]:,}",
@@ -152,7 +158,7 @@ class Bench:
 
     def clients(self):
         for load in (Load(kind) for kind in ("numbers", "flights") if kind in self.loads):
-            floors = {client: self.rival("floor", client, load) for client in CLIENTS}
+            floors = {client: self.floor(client, load) for client in CLIENTS}
             river = self.rival("river", "kafka-python", load)
             runs = [(f"floor, {client}", client, floors[client]) for client in CLIENTS]
             runs.append(("River HalfSpaceTrees, kafka-python", "kafka-python", river))
